@@ -1,0 +1,83 @@
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define READ_BYTES (16 * KIB)
+
+int fd_read_all(int fd, size_t max_bytes, Buffer *buffer) {
+    for (size_t start = buffer->size; buffer->size - start <= max_bytes;) {
+        char *room = buffer_reserve(buffer, READ_BYTES);
+        if (!room)
+            return -ENOMEM;
+
+        ssize_t n = TEMP_FAILURE_RETRY(read(fd, room, buffer->capacity - buffer->size));
+        if (n <= 0)
+            return n < 0 ? -errno : 0;
+        buffer->size += (size_t)n;
+    }
+    return -EFBIG;
+}
+
+int file_read(int dir_fd, const char *path, size_t max_bytes, Buffer *buffer) {
+    _cleanup_(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    return fd < 0 ? -errno : fd_read_all(fd, max_bytes, buffer);
+}
+
+int fd_write_all(int fd, const void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t n = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+        if (n < 0)
+            return -errno;
+        done += (size_t)n;
+    }
+    return 0;
+}
+
+int file_replace(const char *path, mode_t mode, bool durable, const void *bytes, size_t size) {
+    _cleanup_(buffer_deinit) Buffer temporary = {};
+    uint64_t random;
+
+    if (getrandom(&random, sizeof(random), GRND_INSECURE) < 0)
+        random = (uint64_t)getpid();
+    buffer_printf(&temporary, "%.*s.#%016" PRIx64, (int)(path_basename(path) - path), path, random);
+
+    int fd = open(buffer_text(&temporary), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return -errno;
+
+    int r = fd_write_all(fd, bytes, size);
+    if (r >= 0 && durable && fsync(fd) < 0)
+        r = -errno;
+    if (close(fd) < 0 && r >= 0)
+        r = -errno;
+    if (r >= 0 && rename(temporary.bytes, path) < 0)
+        r = -errno;
+    if (r < 0)
+        unlink(temporary.bytes);
+    return r;
+}
+
+int directory_make(const char *path, mode_t mode) {
+    _cleanup_(freep) char *copy = strdup(path);
+    struct stat status;
+
+    if (!copy)
+        return -ENOMEM;
+
+    for (char *end = copy; *end;) {
+        end = strchrnul(end + 1, '/');
+        char saved = *end;
+        *end = '\0';
+        if (mkdir(copy, mode) < 0 && errno != EEXIST)
+            return -errno;
+        *end = saved;
+    }
+    if (stat(path, &status) < 0)
+        return -errno;
+    return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
+}

@@ -1,0 +1,18 @@
+/* Whole files in and out. All of these block. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+/* Append to the buffer up to the end of the file; -EFBIG if that is more than max_bytes away. */
+int fd_read_all(int fd, size_t max_bytes, Buffer *buffer);
+int file_read(int dir_fd, const char *path, size_t max_bytes, Buffer *buffer);
+
+int fd_write_all(int fd, const void *bytes, size_t size);
+
+/* Puts a new file in the path's place, whole or not at all. A durable one also survives a loss of power. */
+int file_replace(const char *path, mode_t mode, bool durable, const void *bytes, size_t size);
+
+/* Like mkdir -p. */
+int directory_make(const char *path, mode_t mode);

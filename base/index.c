@@ -1,0 +1,101 @@
+#include "base/index.h"
+#include "base/hash.h"
+
+void index_deinit(Index *index) {
+    free(index->slots);
+    *index = (Index){};
+}
+
+static IndexSlot *first_slot(const Index *index, uint32_t hash) {
+    return &index->slots[hash & (index->capacity - 1)];
+}
+
+static IndexSlot *next_slot(const Index *index, const IndexSlot *slot) {
+    return &index->slots[(size_t)(slot - index->slots + 1) & (index->capacity - 1)];
+}
+
+static int make_room(Index *index) {
+    if (index->n < index->capacity / 2)
+        return 0;
+    if (index->n >= INT32_MAX)
+        return -ENOMEM;
+
+    size_t capacity = MAX(16, index->capacity * 2);
+    Index grown = {calloc(capacity, sizeof(IndexSlot)), index->n, capacity,
+                   index->slots ? index->seed : hash_seed()};
+    if (!grown.slots)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < index->capacity; i++) {
+        if (!index->slots[i].id_plus_one)
+            continue;
+        IndexSlot *slot = first_slot(&grown, index->slots[i].hash);
+        while (slot->id_plus_one)
+            slot = next_slot(&grown, slot);
+        *slot = index->slots[i];
+    }
+    free(index->slots);
+    *index = grown;
+    return 0;
+}
+
+static int occupy(Index *index, IndexSlot *slot, uint32_t hash, size_t id, uint32_t *ret_id) {
+    *slot = (IndexSlot){hash, (uint32_t)id + 1};
+    index->n++;
+    *ret_id = (uint32_t)id;
+    return 1;
+}
+
+int index_intern(Index *index, AnyVec *rows, const void *row, size_t row_size, size_t key_size,
+                 uint32_t *ret_id) {
+    if (make_room(index) < 0)
+        return -ENOMEM;
+
+    uint32_t hash = (uint32_t)hash_bytes(row, key_size, index->seed);
+    IndexSlot *slot = first_slot(index, hash);
+    for (; slot->id_plus_one; slot = next_slot(index, slot))
+        if (slot->hash == hash &&
+            memcmp((char *)rows->items + (slot->id_plus_one - 1) * row_size, row, key_size) == 0) {
+            *ret_id = slot->id_plus_one - 1;
+            return 0;
+        }
+
+    if (any_vec_reserve(rows, 1, row_size) < 0)
+        return -ENOMEM;
+    memcpy((char *)rows->items + rows->n * row_size, row, row_size);
+    return occupy(index, slot, hash, rows->n++, ret_id);
+}
+
+void string_table_deinit(StringTable *table) {
+    vec_deinit(&table->bytes);
+    vec_deinit(&table->offsets);
+    index_deinit(&table->index);
+}
+
+int string_table_intern(StringTable *table, const char *text, size_t size, uint32_t *ret_id) {
+    if (make_room(&table->index) < 0)
+        return -ENOMEM;
+
+    uint32_t hash = (uint32_t)hash_bytes(text, size, table->index.seed);
+    IndexSlot *slot = first_slot(&table->index, hash);
+    for (; slot->id_plus_one; slot = next_slot(&table->index, slot)) {
+        if (slot->hash != hash)
+            continue;
+        const char *candidate = string_table_get(table, slot->id_plus_one - 1);
+        if (strncmp(candidate, text, size) == 0 && candidate[size] == '\0') {
+            *ret_id = slot->id_plus_one - 1;
+            return 0;
+        }
+    }
+
+    if (size >= UINT32_MAX - table->bytes.n || VEC_RESERVE(&table->bytes, size + 1) < 0 ||
+        VEC_PUSH(&table->offsets, (uint32_t)table->bytes.n) < 0)
+        return -ENOMEM;
+    *(char *)mempcpy(table->bytes.items + table->bytes.n, text, size) = '\0';
+    table->bytes.n += size + 1;
+    return occupy(&table->index, slot, hash, table->offsets.n - 1, ret_id);
+}
+
+size_t string_table_size_bytes(const StringTable *table) {
+    return table->bytes.n + VEC_BYTES(&table->offsets) + index_size_bytes(&table->index);
+}

@@ -1,0 +1,11 @@
+base_deps = [dependency('libxxhash').partial_dependency(compile_args: true, includes: true)]
+
+libbase = static_library('base',
+  'buffer.c', 'file.c', 'idmap.c', 'index.c', 'log.c', 'parse.c', 'quota.c', 'text.c', 'vec.c',
+  include_directories: top_include,
+  dependencies: base_deps,
+)
+base_dep = declare_dependency(link_with: libbase, include_directories: top_include, dependencies: base_deps)
+
+# See embed.h.
+embedded = generator(find_program('touch'), output: '@PLAINNAME@.embedded.h', arguments: '@OUTPUT@')

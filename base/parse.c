@@ -1,0 +1,150 @@
+#include <ctype.h>
+
+#include "base/clock.h"
+#include "base/parse.h"
+
+typedef struct Unit {
+    const char *names; /* each between spaces */
+    uint64_t factor;
+} Unit;
+
+static const Unit size_units[] = {
+    {"  B ", 1}, {" K k KiB ", KIB}, {" M MiB ", MIB}, {" G GiB ", KIB *MIB}, {" T TiB ", MIB *MIB}, {},
+};
+
+static const Unit span_units[] = {
+    {" us usec ", NS_PER_US},
+    {" ms msec ", NS_PER_MS},
+    {"  s sec second seconds ", NS_PER_SEC},
+    {" m min minute minutes ", NS_PER_MINUTE},
+    {" h hr hour hours ", NS_PER_HOUR},
+    {" d day days ", NS_PER_DAY},
+    {" w week weeks ", 7 * NS_PER_DAY},
+    {},
+};
+
+static int take_number(const char **text, uint64_t *ret) {
+    char *end;
+
+    if (!isdigit((unsigned char)**text))
+        return -EINVAL;
+    errno = 0;
+    uint64_t value = strtoull(*text, &end, 10);
+    if (errno)
+        return -ERANGE;
+    *text = end;
+    *ret = value;
+    return 0;
+}
+
+int parse_u64(const char *text, uint64_t min, uint64_t max, uint64_t *ret) {
+    uint64_t value;
+    int r = take_number(&text, &value);
+
+    if (r < 0 || *text)
+        return r < 0 ? r : -EINVAL;
+    if (value < min || value > max)
+        return -ERANGE;
+    *ret = value;
+    return 0;
+}
+
+int parse_u32(const char *text, uint32_t min, uint32_t max, uint32_t *ret) {
+    uint64_t value;
+    int r = parse_u64(text, min, max, &value);
+
+    if (r >= 0)
+        *ret = (uint32_t)value;
+    return r;
+}
+
+/* Returns the unit's factor, or 0. */
+static uint64_t take_unit(const char **text, const Unit *units) {
+    char word[16];
+    int size = 0;
+
+    *text += strspn(*text, " ");
+    while (isalpha((unsigned char)(*text)[size]) && size < (int)sizeof(word) - 3)
+        size++;
+    snprintf(word, sizeof(word), " %.*s ", size, *text);
+    *text += size;
+    *text += strspn(*text, " ");
+
+    for (; units->names; units++)
+        if (strstr(units->names, word))
+            return units->factor;
+    return 0;
+}
+
+/* Adds one number, with its fraction and unit, to the sum. */
+static int add_quantity(const char **text, const Unit *units, uint64_t *sum) {
+    uint64_t whole, fraction = 0, denominator = 1;
+    int r = take_number(text, &whole);
+
+    if (r < 0)
+        return r;
+    if (**text == '.') {
+        if (!isdigit((unsigned char)*++*text))
+            return -EINVAL;
+        for (; isdigit((unsigned char)**text); ++*text)
+            if (denominator < NS_PER_SEC) {
+                fraction = fraction * 10 + (uint64_t)(**text - '0');
+                denominator *= 10;
+            }
+    }
+
+    uint64_t factor = take_unit(text, units);
+    if (!factor || **text == '.')
+        return -EINVAL;
+
+    unsigned __int128 total =
+        (unsigned __int128)whole * factor + (unsigned __int128)fraction * factor / denominator + *sum;
+    if (total > INT64_MAX)
+        return -ERANGE;
+    *sum = (uint64_t)total;
+    return 0;
+}
+
+static int parse_sum(const char *text, const Unit *units, uint64_t *ret) {
+    uint64_t sum = 0;
+
+    do {
+        int r = add_quantity(&text, units, &sum);
+        if (r < 0)
+            return r;
+    } while (*text);
+    *ret = sum;
+    return 0;
+}
+
+int parse_size(const char *text, uint64_t *ret_bytes) {
+    return parse_sum(text, size_units, ret_bytes);
+}
+
+int parse_span(const char *text, uint64_t *ret_ns) {
+    return parse_sum(text, span_units, ret_ns);
+}
+
+int parse_cpu_list(const char *text, U32Vec *cpus) {
+    static const char separators[] = ", \t\n";
+
+    while (*(text += strspn(text, separators))) {
+        uint64_t first = 0;
+        int r = take_number(&text, &first);
+        uint64_t last = first;
+
+        if (r >= 0 && *text == '-') {
+            text++;
+            r = take_number(&text, &last);
+        }
+        if (r < 0)
+            return r;
+        if (first > last || last > CPU_NUMBER_MAX)
+            return -ERANGE;
+
+        for (uint32_t cpu = (uint32_t)first; cpu <= last; cpu++)
+            if (!u32_vec_contains(cpus, cpu) && VEC_PUSH(cpus, cpu) < 0)
+                return -ENOMEM;
+    }
+    return 0;
+}

@@ -1,0 +1,160 @@
+/* The Profile: what the daemon delivers, what is saved, and what every format is made from.
+ *
+ * It is a set of tables whose rows refer to each other by position. Rows are only ever appended, and a row
+ * refers only to rows that were there before it. Strings are numbers in one table, valid UTF-8, with 0 for
+ * the empty string; they may still hold control characters. */
+#pragma once
+
+#include "base/index.h"
+#include "proto/truncation.h"
+
+/* In place of a row number: no row. */
+#define PROFILE_NONE UINT32_MAX
+
+typedef uint32_t ProfileString;
+
+typedef struct ProfileFile {
+    ProfileString path;     /* as the process saw it, or "[vdso]", "[kernel]", "[jit]", "[module name]" */
+    ProfileString build_id; /* lower-case hex */
+} ProfileFile;
+
+typedef struct ProfileProcess {
+    uint32_t pid; /* in the caller's pid namespace */
+    uint32_t uid;
+    ProfileString comm;
+    ProfileString unit;
+    ProfileString cgroup;
+} ProfileProcess;
+
+typedef struct ProfileThread {
+    uint32_t process;
+    uint32_t tid;
+    ProfileString comm;
+} ProfileThread;
+
+/* A function and a place in it. An inlined one leads to the place where it was called. */
+typedef struct ProfileSource {
+    ProfileString function;
+    ProfileString path;
+    uint32_t line;         /* 0 if unknown */
+    uint32_t inlined_into; /* a source, or PROFILE_NONE for the function that owns the machine frame */
+} ProfileSource;
+
+typedef enum FrameKind {
+    FRAME_NATIVE,
+    FRAME_KERNEL,
+    FRAME_JIT,
+    FRAME_KIND_COUNT,
+} FrameKind;
+
+/* What a frame's address is. */
+typedef enum FrameRole {
+    FRAME_RETURN,      /* a return address: the call ends here, and names are looked up one byte earlier */
+    FRAME_INTERRUPTED, /* the next instruction, at the sample, the entry into the kernel or a signal */
+    FRAME_TRAMPOLINE,  /* planted by the kernel or a runtime, as for a signal handler: no call precedes it */
+    FRAME_ROLE_COUNT,
+} FrameRole;
+
+/* One machine frame. */
+typedef struct ProfileFrame {
+    uint64_t address; /* the ELF file's own virtual address; run-time for JIT and kernel; 0 if withheld */
+    uint64_t function_address; /* where its function starts according to CFI, or 0 */
+    uint32_t file;             /* or PROFILE_NONE */
+    uint32_t source;           /* the innermost one, or PROFILE_NONE if the address has no name */
+    uint32_t kind;             /* FrameKind */
+    uint32_t role;             /* FrameRole */
+} ProfileFrame;
+
+/* Stacks share their roots: a node is a frame and the node that called it. */
+typedef struct ProfileNode {
+    uint32_t parent; /* or PROFILE_NONE */
+    uint32_t frame;
+} ProfileNode;
+
+typedef struct ProfileStack {
+    uint32_t thread;
+    uint32_t node;       /* the leaf, or PROFILE_NONE if not even that is known */
+    uint32_t truncation; /* Truncation */
+    uint32_t reserved;   /* 0: rows are compared as bytes */
+    uint64_t count;
+} ProfileStack;
+
+typedef struct ProfileNote {
+    ProfileString text; /* one sentence about something that limits this profile */
+} ProfileNote;
+
+typedef struct ProfileInfo {
+    ProfileString host;
+    ProfileString kernel;
+    ProfileString architecture;
+    ProfileString sampler;
+    ProfileString target; /* for people: "pid 17, 18" */
+    ProfileString event;  /* "cpu-clock" */
+    ProfileString unit;   /* of the period: "nanoseconds" */
+    uint32_t frequency;   /* Hz; 0 if unknown */
+    uint64_t period;      /* what one sample stands for; 0 if unknown */
+    uint64_t start_us;    /* since the epoch; 0 if unknown */
+    uint64_t duration_us;
+    uint32_t has_target_cpu; /* whether the next one was measured */
+    uint64_t target_cpu_us;  /* the target's CPU time in that span, as the scheduler counted it */
+    uint64_t lost;           /* samples that were taken but did not arrive */
+    uint64_t throttled;      /* how often the kernel paused the timer */
+    uint64_t withheld;       /* samples of the target that the caller may not see */
+} ProfileInfo;
+
+typedef struct Profile {
+    ProfileInfo info;
+    StringTable strings;
+    VEC(ProfileNote) notes;
+    VEC(ProfileFile) files;
+    VEC(ProfileProcess) processes;
+    VEC(ProfileThread) threads;
+    VEC(ProfileSource) sources;
+    VEC(ProfileFrame) frames;
+    VEC(ProfileNode) nodes;
+    VEC(ProfileStack) stacks;
+
+    /* These know only the rows that came through profile_add_*(), not those of a decoded profile. */
+    struct {
+        Index notes, files, processes, threads, sources, frames, nodes, stacks;
+    } indices;
+} Profile;
+
+typedef struct ProfileTotals {
+    uint64_t samples;
+    uint64_t truncated;
+    uint64_t by_truncation[TRUNCATION_COUNT];
+} ProfileTotals;
+
+extern const char *const frame_kind_names[FRAME_KIND_COUNT];
+extern const char *const frame_role_names[FRAME_ROLE_COUNT];
+
+int profile_new(Profile **ret);
+void profile_free(Profile *profile);
+DEFINE_CLEANUP(Profile *, profile_free);
+
+/* Each returns the number of an equal row that it added before, or of a new one: 1 if new, else 0, or
+ * -ENOMEM. */
+int profile_add_string(Profile *profile, const char *bytes, ProfileString *ret); /* repairs invalid UTF-8 */
+int profile_add_file(Profile *profile, const ProfileFile *file, uint32_t *ret);
+int profile_add_process(Profile *profile, const ProfileProcess *process, uint32_t *ret);
+int profile_add_thread(Profile *profile, const ProfileThread *thread, uint32_t *ret);
+int profile_add_source(Profile *profile, const ProfileSource *source, uint32_t *ret);
+int profile_add_frame(Profile *profile, const ProfileFrame *frame, uint32_t *ret);
+int profile_add_node(Profile *profile, uint32_t parent, uint32_t frame, uint32_t *ret);
+/* Adds its count to that of an otherwise equal stack. */
+int profile_add_stack(Profile *profile, const ProfileStack *stack, uint32_t *ret);
+int profile_add_note(Profile *profile, const char *format, ...) _printf_(2);
+
+ProfileTotals profile_totals(const Profile *profile);
+size_t profile_size_bytes(const Profile *profile);
+
+/* Valid until a string is added. */
+static inline const char *profile_string(const Profile *profile, ProfileString string) {
+    return string_table_get(&profile->strings, string);
+}
+
+/* The address at which to look up a frame's function and line. */
+static inline uint64_t frame_lookup_address(uint64_t address, FrameRole role) {
+    return role == FRAME_RETURN && address ? address - 1 : address;
+}

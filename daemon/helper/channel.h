@@ -1,0 +1,53 @@
+/* The stream between the daemon and a helper process, and the helper's side of it.
+ *
+ * A message is a header and a payload; descriptors travel with the header. The helper sends its version, then
+ * answers one request at a time until the daemon hangs up.
+ *
+ * The daemon never holds a descriptor of a user's file, because even close() can wait for a FUSE server. It
+ * holds parcels: sockets in whose queue such descriptors lie. Any helper can copy them out, again and again.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+
+#define CHANNEL_FD 3
+#define CHANNEL_FDS_MAX 8
+#define CHANNEL_PAYLOAD_MAX_BYTES (128 * MIB)
+
+typedef struct ChannelHeader {
+    int32_t code; /* in a request the operation, in a reply 0 or a negative errno */
+    uint32_t size;
+} ChannelHeader;
+
+typedef struct FdSet {
+    int fds[CHANNEL_FDS_MAX];
+    size_t n;
+} FdSet;
+
+void fd_set_deinit(FdSet *set);
+
+/* One sendmsg() or recvmsg(). Both return a size or a negative errno. Without a set, arriving descriptors are
+ * dropped. */
+ssize_t channel_send(int fd, const void *bytes, size_t size, const FdSet *fds);
+ssize_t channel_receive(int fd, void *bytes, size_t size, int flags, FdSet *fds);
+
+/* Returns a new parcel with copies of the descriptors. */
+int parcel_pack(const FdSet *fds);
+int parcel_peek(int parcel_fd, FdSet *ret);
+
+typedef struct HelperCall {
+    Cursor request;
+    FdSet request_fds; /* closed after the call */
+    Buffer reply;      /* dropped if the handler fails */
+    FdSet reply_fds;
+} HelperCall;
+
+/* Returns 0 or a negative errno, which goes to the daemon. */
+typedef int HelperHandler(void *userdata, HelperCall *call);
+
+/* A helper's main loop, on CHANNEL_FD. The handlers are indexed by operation. */
+int channel_serve(HelperHandler *const *handlers, size_t n_handlers, void *userdata);
+
+/* What a helper's first message holds. The daemon talks only to helpers of its own build. */
+#define CHANNEL_GREETING "profd " PROFD_VERSION

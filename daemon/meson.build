@@ -1,0 +1,3 @@
+subdir('helper')
+subdir('unwind')
+subdir('worker')

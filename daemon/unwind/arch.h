@@ -1,0 +1,23 @@
+/* What differs between architectures, as far as unwinding goes. Each has one file that implements this. */
+#pragma once
+
+#include "base/cursor.h"
+
+/* General registers by DWARF number. */
+#define REGISTERS_MAX 32
+
+typedef struct Registers {
+    uint64_t pc;
+    uint64_t values[REGISTERS_MAX];
+    uint32_t known; /* bit n: values[n] is valid */
+} Registers;
+
+/* For perf_event_attr.sample_regs_user. */
+extern const uint64_t arch_perf_register_mask;
+
+/* Each returns false for a task that is not a native 64-bit one. */
+bool arch_registers_from_kernel(Cursor *pt_regs, Registers *ret);
+/* Consumes one value for each bit of arch_perf_register_mask. */
+bool arch_registers_from_perf(Cursor *values, Registers *ret);
+
+uint64_t arch_stack_pointer(const Registers *registers);

@@ -1,0 +1,32 @@
+/* A thread's user-space state at one instant: what a sampler hands to the unwinder. */
+#pragma once
+
+#include "base/macro.h"
+#include "daemon/unwind/arch.h"
+#include "proto/truncation.h"
+
+/* Bytes of the stack. They need no alignment. */
+typedef struct StackPiece {
+    uint64_t address;
+    size_t size;
+    const uint8_t *bytes;
+} StackPiece;
+
+/* A frame record that the sampler reached by following the frame pointer: the two words at `address`. */
+typedef struct FrameLink {
+    uint64_t address, next, return_address;
+} FrameLink;
+
+typedef struct Snapshot {
+    Registers registers;
+    /* Disjoint. Pages that could not be read lie between pieces; a signal stack comes before the thread's
+     * own. */
+    const StackPiece *pieces;
+    size_t n_pieces;
+    /* Only for a stack whose top is unknown. It may be nonsense, since the code need not keep a frame
+     * pointer. */
+    const FrameLink *links;
+    size_t n_links;
+    /* What to blame when a walk needs bytes above the last piece. */
+    Truncation beyond_end;
+} Snapshot;

@@ -1,0 +1,21 @@
+/* A file's unwind rules, flat and sorted. The worker builds the bytes; the daemon validates them once. */
+#pragma once
+
+#include "base/macro.h"
+
+typedef struct UnwindTable UnwindTable;
+
+/* Copies the bytes. Fails with -EBADMSG unless every later look-up is sure to stay within them. */
+int unwind_table_new(const void *bytes, size_t size, UnwindTable **ret);
+void unwind_table_free(UnwindTable *table);
+DEFINE_CLEANUP(UnwindTable *, unwind_table_free);
+
+size_t unwind_table_size_bytes(const UnwindTable *table);
+
+/* What to subtract from a run-time address to get the file's own, in a mapping of the file's executable bytes
+ * that starts at this address and file offset. Returns false if it covers no loadable segment. */
+bool unwind_table_bias(const UnwindTable *table, uint64_t start, uint64_t size, uint64_t offset,
+                       uint64_t *ret);
+
+/* Where the function around one of the file's addresses starts, or 0 if CFI does not say. */
+uint64_t unwind_table_function(const UnwindTable *table, uint64_t address);

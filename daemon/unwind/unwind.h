@@ -1,0 +1,44 @@
+/* From registers and stack bytes to frames. The unwinder makes no system calls and trusts nothing: neither
+ * the stack nor the tables. A walk reaches the thread's entry or says why it did not; it never guesses. */
+#pragma once
+
+#include "daemon/unwind/snapshot.h"
+#include "daemon/unwind/table.h"
+#include "proto/profile.h"
+
+#define UNWIND_FRAMES_MAX 1024
+
+typedef enum CodeKind {
+    CODE_UNMAPPED,
+    CODE_PENDING,    /* not known yet: the walk must be repeated later */
+    CODE_UNREADABLE, /* a file without a table: it yields a frame, and ends the walk */
+    CODE_ANONYMOUS,  /* generated at run time: walked by frame pointer */
+    CODE_FILE,
+} CodeKind;
+
+/* An executable mapping, as the unwinder needs it. */
+typedef struct Code {
+    CodeKind kind;
+    uint64_t start, end;
+    uint64_t bias;      /* a run-time address less this is the file's own address */
+    UnwindTable *table; /* for CODE_FILE */
+    void *owner;        /* the caller's; handed back in each frame */
+} Code;
+
+typedef Code CodeLocator(void *userdata, uint64_t address);
+
+/* Has no padding, so that whole stacks can be hashed and compared as bytes. */
+typedef struct Frame {
+    void *owner;
+    uint64_t address; /* less the bias */
+    uint32_t kind;    /* FrameKind */
+    uint32_t role;    /* FrameRole */
+} Frame;
+
+typedef struct Unwound {
+    size_t n_frames;
+    Truncation truncation;
+} Unwound;
+
+/* Fills in up to UNWIND_FRAMES_MAX frames, leaf first. Returns -EAGAIN if it met CODE_PENDING, else 0. */
+int unwind(const Snapshot *snapshot, CodeLocator *locate, void *userdata, Frame *frames, Unwound *ret);

@@ -1,7 +1,7 @@
 /* json-c with strict types and sticky allocation failures. */
 #pragma once
 
-#include <json.h>
+#include <json-c/json.h>
 
 #include "base/macro.h"
 

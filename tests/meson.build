@@ -1,0 +1,6 @@
+criterion_dep = dependency('criterion', required: get_option('tests'), include_type: 'system')
+if not criterion_dep.found()
+  subdir_done()
+endif
+
+subdir('unit')

@@ -1,0 +1,13 @@
+# The folders mirror the source. Each appends to these lists, and all of it becomes one Criterion program.
+unit_sources = []
+unit_deps = [base_dep, criterion_dep]
+# Programs and files that the tests open when they run.
+unit_data = []
+
+subdir('base')
+subdir('proto')
+subdir('helper')
+subdir('worker')
+
+unit_tests = executable('unit-tests', unit_sources, dependencies: unit_deps)
+test('unit', unit_tests, depends: unit_data, timeout: 300)

@@ -4,3 +4,5 @@ if not criterion_dep.found()
 endif
 
 subdir('unit')
+subdir('workloads')
+subdir('system')

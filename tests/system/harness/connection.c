@@ -1,0 +1,90 @@
+#include "tests/system/harness/connection.h"
+
+#include <sys/socket.h>
+
+#include "proto/varlink.h"
+#include "tests/system/harness/daemon.h"
+#include "tests/system/harness/profctl.h"
+
+typedef struct Dial {
+    int fd;
+    struct sockaddr_un address;
+} Dial;
+
+static int dial_connect(void *context) {
+    Dial *dial = context;
+
+    return connect(dial->fd, (struct sockaddr *)&dial->address, sizeof(dial->address));
+}
+
+void connection_close(Connection *connection) {
+    closep(&connection->fd);
+}
+
+static void connection_release(void *connection) {
+    connection_close(connection);
+}
+
+Connection *connection_open(User user) {
+    Connection *connection = fixture_allocate(sizeof(*connection));
+    Dial dial = {.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    struct timeval timeout = timeval_from_ns(DEADLINE_NS);
+
+    CHECK(dial.fd >= 0 && varlink_address(daemon_socket(), &dial.address) >= 0, "Cannot make a socket");
+    CHECK(setsockopt(dial.fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) == 0 &&
+              setsockopt(dial.fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) == 0,
+          "Cannot set a timeout: %m");
+    connection->fd = dial.fd;
+
+    /* The peer is the process that connects. It stays alive, since the daemon looks at its namespaces. */
+    process_spawn(&(Command){user, ARGV("/bin/cat"), dial_connect, &dial});
+    return fixture_keep(connection, connection_release);
+}
+
+void connection_send_bytes(Connection *connection, const void *bytes, size_t size) {
+    CHECK(send(connection->fd, bytes, size, MSG_NOSIGNAL) == (ssize_t)size, "Cannot send: %m");
+}
+
+void connection_send(Connection *connection, const char *message) {
+    char *text = text_of("%s", message);
+
+    for (char *quote = text; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    connection_send_bytes(connection, text, strlen(text) + 1);
+}
+
+json_object *connection_receive(Connection *connection) {
+    _cleanup_(buffer_deinit) Buffer message = {};
+    char bytes[4096];
+
+    for (bool is_whole = false; !is_whole;) {
+        ssize_t n = recv(connection->fd, bytes, sizeof(bytes), MSG_PEEK);
+
+        if (message.size == 0 && (n == 0 || (n < 0 && errno == ECONNRESET)))
+            return NULL;
+        CHECK(n > 0, "No whole reply arrived: %m");
+
+        size_t size = strnlen(bytes, (size_t)n);
+
+        is_whole = size < (size_t)n;
+        CHECK(recv(connection->fd, bytes, size + is_whole, 0) > 0, "Cannot receive: %m");
+        buffer_put(&message, bytes, size);
+    }
+    return json_of(buffer_text(&message));
+}
+
+json_object *check_call_fails(Connection *connection, const char *method, const char *parameters,
+                              const char *error) {
+    connection_send(connection, text_of("{'method':'%s','parameters':%s}", method, parameters));
+
+    json_object *reply = connection_receive(connection);
+
+    CHECK(reply, "The daemon hung up on %s %s", method, parameters);
+    CHECK(streq(json_get_string(reply, "error"), error), "%s %s should give %s, but gave %s", method,
+          parameters, *error ? error : "no error", json_object_get_string(reply));
+    return json_get(reply, "parameters");
+}
+
+json_object *connection_call(Connection *connection, const char *method, const char *parameters) {
+    return check_call_fails(connection, method, parameters, "");
+}

@@ -1,0 +1,24 @@
+/* A connection to the test's daemon, as one of the users, with nothing between the test and the protocol. */
+#pragma once
+
+#include "proto/json.h"
+#include "tests/system/harness/fixture.h"
+
+typedef struct Connection {
+    int fd;
+} Connection;
+
+Connection *connection_open(User user);
+void connection_close(Connection *connection);
+
+void connection_send_bytes(Connection *connection, const void *bytes, size_t size);
+/* A whole message, in which ' stands for ". */
+void connection_send(Connection *connection, const char *message);
+/* The next reply, or NULL if the daemon has hung up. */
+json_object *connection_receive(Connection *connection);
+
+/* Returns the parameters of the reply, which must be no error. The call's are written as for a message. */
+json_object *connection_call(Connection *connection, const char *method, const char *parameters);
+/* The same for a call that must fail with that error. */
+json_object *check_call_fails(Connection *connection, const char *method, const char *parameters,
+                              const char *error);

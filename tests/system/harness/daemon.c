@@ -1,0 +1,57 @@
+#include "tests/system/harness/daemon.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "proto/varlink.h"
+#include "tests/system/harness/kernel.h"
+
+static struct {
+    Process *process;
+    const char *sampler;
+} current;
+
+static bool daemon_accepts(void) {
+    _cleanup_(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct sockaddr_un address;
+
+    CHECK(!process_poll(current.process), "The daemon exited, with %d", current.process->status);
+    CHECK(fd >= 0 && varlink_address(daemon_socket(), &address) >= 0, "Cannot make a socket");
+    return connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
+}
+
+void daemon_start(const char *sampler, const char *config) {
+    const char *config_path = temp_path("profd.conf");
+
+    kernel_require_perf();
+    if (streq(sampler, "bpf"))
+        kernel_require_bpf();
+
+    write_text(config_path, text_of("[Daemon]\nSampler=%s\n%s\n", sampler, config));
+    current.sampler = sampler;
+    current.process = spawn(ROOT, build_path("daemon/profd"), "--socket", daemon_socket(), "--state-dir",
+                            temp_path("state"), "--config", config_path);
+    AWAIT(daemon_accepts(), "the daemon to listen");
+}
+
+void daemon_stop(void) {
+    if (current.process)
+        check_ok(process_stop(TAKE_PTR(current.process), SIGTERM));
+}
+
+void daemon_restart(const char *config) {
+    daemon_stop();
+    daemon_start(current.sampler, config);
+}
+
+Process *daemon_process(void) {
+    return current.process;
+}
+
+const char *daemon_sampler(void) {
+    return current.sampler;
+}
+
+const char *daemon_socket(void) {
+    return temp_path("profd.sock");
+}

@@ -1,0 +1,16 @@
+/* The test's own profd. One runs at a time, always on the same socket and state directory. */
+#pragma once
+
+#include "tests/system/harness/process.h"
+
+/* The sampler is "bpf" or "perf". The config continues the [Daemon] section. Returns once the socket
+ * accepts. */
+void daemon_start(const char *sampler, const char *config);
+/* Fails the test unless it exits cleanly on SIGTERM. Does nothing if none was started. */
+void daemon_stop(void);
+/* With the same sampler. */
+void daemon_restart(const char *config);
+
+Process *daemon_process(void);
+const char *daemon_sampler(void);
+const char *daemon_socket(void);

@@ -1,0 +1,29 @@
+# The real daemon and client on the real kernel. The tests find them relative to their own path.
+system_tests = executable('system-tests',
+  'harness/connection.c',
+  'harness/daemon.c',
+  'harness/fixture.c',
+  'harness/folded.c',
+  'harness/kernel.c',
+  'harness/process.c',
+  'harness/profctl.c',
+  'harness/workload.c',
+  'test-bad-input.c',
+  'test-files.c',
+  'test-harness.c',
+  'test-programs.c',
+  'test-protocol.c',
+  'test-record.c',
+  'test-sampling.c',
+  'test-sessions.c',
+  'test-targets.c',
+  'test-unwind.c',
+  dependencies: [proto_dep, criterion_dep],
+)
+
+system_programs = workloads
+foreach program : ['profd', 'profd_opener', 'profd_worker', 'profctl']
+  system_programs += get_variable(program, [])
+endforeach
+
+test('system', system_tests, args: ['--jobs', '2'], depends: system_programs, is_parallel: false, timeout: 900)

@@ -1,0 +1,43 @@
+# What the tests profile. These are built as distributions build programs, whatever the build's own options are.
+workload_options = ['b_sanitize=none', 'b_coverage=false', 'b_lto=false', 'optimization=2']
+workload_args = ['-g', '-fomit-frame-pointer', '-fno-builtin'] + cc.get_supported_arguments(
+  # Each call in the source is one frame, under the function's own name.
+  '-fno-optimize-sibling-calls',
+  # The address after a function's last call is the start of the next function.
+  '-falign-functions=1',
+  # Untouched pages of a frame stay untouched.
+  '-fno-stack-clash-protection',
+)
+without_eh_frame = ['-fno-asynchronous-unwind-tables', '-fno-unwind-tables']
+
+workload_variants = {
+  'workload': {},
+  'workload-static': {'c_args': ['-fno-pie', '-DWORKLOAD_STATIC'], 'link_args': ['-static', '-no-pie'], 'pie': 'false'},
+  'workload-no-header': {'link_args': ['-Wl,--no-eh-frame-hdr']},
+  'workload-debug-frame': {'c_args': without_eh_frame},
+  'workload-frame-pointer': {
+    'c_args': without_eh_frame + ['-g0', '-fno-omit-frame-pointer', '-mno-omit-leaf-frame-pointer'],
+  },
+}
+if find_program('ld.lld', required: false).found()
+  workload_variants += {'workload-lld': {'link_args': ['-fuse-ld=lld']}}
+endif
+
+workloads = []
+foreach name, variant : workload_variants
+  workloads += executable(name, 'workload.c', 'burn.c', 'chains.c', 'tasks.c', 'plugins.c',
+    c_args: workload_args + variant.get('c_args', []),
+    link_args: variant.get('link_args', []),
+    include_directories: top_include,
+    dependencies: dependency('threads'),
+    override_options: workload_options + ['b_pie=' + variant.get('pie', 'true')],
+  )
+endforeach
+
+foreach name : ['alpha', 'omega']
+  workloads += shared_module(name, 'plugin.c',
+    c_args: workload_args + ['-DPLUGIN_FUNCTION=work_in_' + name],
+    include_directories: top_include,
+    override_options: workload_options,
+  )
+endforeach

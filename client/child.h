@@ -1,0 +1,44 @@
+/* The command of "record -- CMD". It is forked first and held, so that the daemon can be told its pid before
+ * it executes anything. If we go away while it is held, it exits without having run. */
+#pragma once
+
+#include <signal.h>
+
+#include "base/macro.h"
+
+/* As in timeout(1) and the shell. */
+#define EXIT_OWN_FAILURE 125
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+/* The signal state that we inherited and then changed. */
+typedef struct InheritedSignals {
+    sigset_t mask;
+    struct sigaction on_child;
+} InheritedSignals;
+
+typedef enum ChildState {
+    CHILD_NONE,
+    CHILD_HELD,
+    CHILD_RUNNING,
+    CHILD_REAPED,
+} ChildState;
+
+/* A zeroed one is no child. */
+typedef struct Child {
+    ChildState state;
+    pid_t pid;
+    int fd; /* while held */
+    /* Once reaped: */
+    int exit_status; /* 128 plus the number of a signal that killed it */
+    uint64_t cpu_us; /* including the descendants that it waited for */
+    uint64_t reaped_ns;
+} Child;
+
+int child_hold(Child *child, char **command, const InheritedSignals *signals);
+/* Returns once the command is executing, or with the reason why it cannot. */
+int child_release(Child *child);
+/* Reaps a running child if it has exited. */
+void child_poll(Child *child);
+/* Ends a child that is still held. One that runs is left alone. */
+void child_deinit(Child *child);

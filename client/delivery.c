@@ -1,0 +1,114 @@
+#include "client/delivery.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "client/format/diagnosis.h"
+#include "client/terminal.h"
+
+#define NOTES_LOGGED_MAX 5
+
+void delivery_deinit(Delivery *delivery) {
+    VEC_FOREACH(destination, &delivery->destinations)
+        output_deinit(&destination->output);
+    vec_deinit(&delivery->destinations);
+}
+
+static int log_unwritable(int error, const Destination *destination, const char *remedy) {
+    const char *name = streq(destination->name, "-") ? "stdout" : destination->name;
+
+    if (error == -E2BIG)
+        return log_error_errno(error,
+                               "Cannot write to %s: the profile is too large for the format \"%s\". %s", name,
+                               destination->format->name, remedy);
+    return log_error_errno(error, "Cannot write to %s: %m. %s", name, remedy);
+}
+
+static int choose_format(Destination *destination) {
+    _cleanup_(buffer_deinit) Buffer endings = {};
+    bool is_file = destination->output.kind == OUTPUT_FILE;
+
+    destination->format = format_by_ending(destination->name);
+    /* A file that says nothing about its format gets the one from which every other can be made. */
+    if (!destination->format && (!is_file || !strchr(path_basename(destination->name), '.')))
+        destination->format = format_by_name(is_file ? "json" : "report");
+    if (destination->format)
+        return 0;
+
+    for (const Format *format = formats; format->name; format++)
+        buffer_printf(&endings, " %s", format->ending);
+    return log_error_errno(EINVAL, "The ending of %s names no format. Give --format, or use one of:%s",
+                           destination->name, buffer_text(&endings));
+}
+
+static int add_destination(Delivery *delivery, const char *name, const Format *format, const char *remedy) {
+    if (VEC_PUSH(&delivery->destinations, (Destination){.name = name, .format = format}) < 0)
+        return log_oom();
+
+    Destination *destination = &delivery->destinations.items[delivery->destinations.n - 1];
+    int r = output_init(&destination->output, name);
+    if (r < 0)
+        return log_unwritable(r, destination, remedy);
+    return format ? 0 : choose_format(destination);
+}
+
+int delivery_init(Delivery *delivery, const Options *options, const char *remedy) {
+    int r = options->outputs.n ? 0 : add_destination(delivery, "-", options->format, remedy);
+
+    for (size_t i = 0; r >= 0 && i < options->outputs.n; i++)
+        r = add_destination(delivery, options->outputs.items[i], options->format, remedy);
+    delivery->group_by = options->group_by;
+    return r;
+}
+
+static int write_destination(const Destination *destination, const Profile *profile, GroupBy group_by) {
+    _cleanup_(buffer_deinit) Buffer data = {};
+    FormatOptions options = {.group_by = group_by, .style = terminal_style(destination->output.fd)};
+
+    int r = destination->format->write(profile, &options, &data);
+    if (r < 0)
+        return r;
+    if (destination->format->for_people && destination->output.fd == STDOUT_FILENO)
+        return terminal_page(&data);
+    return output_write(&destination->output, &data);
+}
+
+static void log_notes(const Profile *profile) {
+    size_t n_logged = MIN(profile->notes.n, NOTES_LOGGED_MAX);
+
+    for (size_t i = 0; i < n_logged; i++)
+        log_warning("%s", profile_string(profile, profile->notes.items[i].text));
+    if (profile->notes.n > n_logged)
+        log_warning("The report has %s.",
+                    human_count(profile->notes.n - n_logged, "more note", "more notes").text);
+}
+
+static void log_summary(const Delivery *delivery, const Profile *profile) {
+    _cleanup_(buffer_deinit) Buffer diagnosis = {};
+    _cleanup_(buffer_deinit) Buffer counts = {};
+    bool shows_notes = false;
+
+    VEC_FOREACH(destination, &delivery->destinations)
+        shows_notes = shows_notes || destination->format->for_people;
+    if (!shows_notes)
+        log_notes(profile);
+    if (put_diagnosis(&diagnosis, profile))
+        log_warning("%s", buffer_text(&diagnosis));
+    put_counts(&counts, profile);
+    log_info("%s", buffer_text(&counts));
+}
+
+int delivery_write(const Delivery *delivery, const Profile *profile, const char *remedy) {
+    int result = 0;
+
+    /* Files come first: a pager or a pipe may take for ever. */
+    for (OutputKind kind = 0; kind < OUTPUT_KIND_COUNT; kind++)
+        VEC_FOREACH(destination, &delivery->destinations) {
+            if (destination->output.kind != kind)
+                continue;
+            int r = write_destination(destination, profile, delivery->group_by);
+            if (r < 0)
+                result = log_unwritable(r, destination, remedy);
+        }
+    if (result >= 0)
+        log_summary(delivery, profile);
+    return result;
+}

@@ -1,0 +1,27 @@
+/* What the output options ask for: a profile in some formats at some places, and a summary on stderr. Setting
+ * it up checks the places, so a verb does that before it starts or stops anything. All of these log. */
+#pragma once
+
+#include "client/options.h"
+#include "client/output.h"
+
+typedef struct Destination {
+    const char *name; /* as the user gave it */
+    const Format *format;
+    Output output;
+} Destination;
+
+typedef struct Delivery {
+    VEC(Destination) destinations;
+    GroupBy group_by;
+} Delivery;
+
+/* A message about a place that cannot be written ends with the remedy. */
+#define REMEDY_OTHER_OUTPUT "Give another path with -o."
+
+/* Fills a zeroed delivery, which needs delivery_deinit() even after a failure. */
+int delivery_init(Delivery *delivery, const Options *options, const char *remedy);
+void delivery_deinit(Delivery *delivery);
+
+/* One place that fails does not keep the profile from the others. The summary follows if none did. */
+int delivery_write(const Delivery *delivery, const Profile *profile, const char *remedy);

@@ -1,0 +1,14 @@
+/* What to tell people about a profile besides its stacks. */
+#pragma once
+
+#include "base/buffer.h"
+#include "proto/profile.h"
+
+/* With fewer samples than this, shares are mostly chance. */
+#define THIN_PROFILE_SAMPLES 50
+
+/* Appends "980 samples, 0 lost, 2 truncated", and whatever else went missing. */
+void put_counts(Buffer *out, const Profile *profile);
+
+/* If the profile is empty or thin, appends one sentence with the cause and the remedy, and returns true. */
+bool put_diagnosis(Buffer *out, const Profile *profile);

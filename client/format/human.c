@@ -1,0 +1,95 @@
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "base/text.h"
+#include "client/format/human.h"
+
+static Phrase _printf_(1) phrase(const char *format, ...) {
+    Phrase result;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(result.text, sizeof(result.text), format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+Phrase human_span(uint64_t us) {
+    uint64_t seconds = us / 1000000, minutes = seconds / 60, hours = minutes / 60;
+
+    if (us > 0 && us < 1000)
+        return phrase("%.2g ms", (double)us / 1e3);
+    if (seconds == 0)
+        return phrase("%" PRIu64 " ms", us / 1000);
+    if (minutes == 0)
+        return phrase("%.3g s", (double)us / 1e6);
+    if (hours == 0)
+        return phrase(seconds % 60 ? "%" PRIu64 " min %" PRIu64 " s" : "%" PRIu64 " min", minutes,
+                      seconds % 60);
+    if (hours < 48)
+        return phrase(minutes % 60 ? "%" PRIu64 " h %" PRIu64 " min" : "%" PRIu64 " h", hours, minutes % 60);
+    return phrase(hours % 24 ? "%" PRIu64 " days %" PRIu64 " h" : "%" PRIu64 " days", hours / 24, hours % 24);
+}
+
+Phrase human_size(uint64_t bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    size_t power = 0;
+
+    while (power + 1 < ELEMENTSOF(units) && bytes >> (10 * (power + 1)))
+        power++;
+
+    uint64_t unit = UINT64_C(1) << (10 * power);
+    return phrase("%.*f %s", bytes % unit ? 1 : 0, (double)bytes / (double)unit, units[power]);
+}
+
+Phrase human_count(uint64_t n, const char *singular, const char *plural) {
+    return phrase("%" PRIu64 " %s", n, n == 1 ? singular : plural);
+}
+
+void put_inert(Buffer *out, const char *text) {
+    size_t size = strlen(text) + 1;
+    char *room = buffer_reserve(out, size);
+
+    if (!room)
+        return;
+    text_make_inert(memcpy(room, text, size));
+    out->size += strlen(room);
+}
+
+void put_colour(Buffer *out, Style style, Colour colour) {
+    static const char *const sequences[] = {
+        [COLOUR_PLAIN] = "\033[0m", [COLOUR_BOLD] = "\033[1m",    [COLOUR_DIM] = "\033[2m",
+        [COLOUR_RED] = "\033[31m",  [COLOUR_YELLOW] = "\033[33m", [COLOUR_MAGENTA] = "\033[35m",
+        [COLOUR_CYAN] = "\033[36m",
+    };
+
+    if (style.colour)
+        buffer_put_text(out, sequences[colour]);
+}
+
+void put_coloured(Buffer *out, Style style, Colour colour, const char *format, ...) {
+    _cleanup_(freep) char *text = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    int size = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (size < 0) {
+        text = NULL;
+        out->failed = true;
+        return;
+    }
+
+    style.colour = style.colour && colour != COLOUR_PLAIN;
+    put_colour(out, style, colour);
+    buffer_put_text(out, text);
+    put_colour(out, style, COLOUR_PLAIN);
+}
+
+size_t text_width(const char *text) {
+    size_t width = 0;
+
+    for (; *text; text++)
+        width += ((uint8_t)*text & 0xc0) != 0x80;
+    return width;
+}

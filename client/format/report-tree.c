@@ -1,0 +1,246 @@
+/* The call tree stays readable however deep the stacks are. It indents only where it forks: lines below each
+ * other are a chain of calls. Long stretches of a chain in which nothing happens are shortened to one line.
+ */
+#include <inttypes.h>
+
+#include "client/format/report-tree.h"
+
+/* Calls with a smaller share are left out. This also bounds the number of forks, and with it the recursion in
+ * this file. */
+#define SHOWN_PERCENT_MIN 0.5
+/* Where no group is large, as on a busy host, the limit falls to this share of the largest. */
+#define SHOWN_PERCENT_OF_LARGEST 5.0
+
+#define HOT_PERCENT 10.0
+#define WARM_PERCENT 2.0
+
+/* This many calls in a row of functions that are already among their callers become one line. */
+#define REPEATS_MIN 6
+#define REPEATS_NAMED_MAX 3
+/* Of a longer stretch of other calls, only the ends are shown. */
+#define STRETCH_MAX 48
+#define STRETCH_END 12
+
+/* At twice this many forks, the tree moves back to the left by this many. */
+#define INDENT_STEP 10
+
+typedef struct Glyphs {
+    const char *branch, *last_branch, *trunk, *gap;
+} Glyphs;
+
+typedef struct Tree {
+    Buffer *out;
+    const View *view;
+    const ViewNode *nodes;
+    Style style;
+    Glyphs glyphs;
+    double limit;       /* in samples */
+    uint32_t *n_active; /* by function: how often it is on the current path */
+    VEC(bool) forks;    /* on the current path: whether more branches follow */
+    bool starts_branch; /* the next line is the first after a fork */
+} Tree;
+
+static void tree_deinit(Tree *tree) {
+    free(tree->n_active);
+    vec_deinit(&tree->forks);
+}
+
+size_t report_put_function(Buffer *out, const View *view, const ViewFunction *function, Style style) {
+    static const struct {
+        const char *mark;
+        Colour colour;
+    } looks[FUNCTION_KIND_COUNT] = {
+        [FUNCTION_NATIVE] = {"", COLOUR_PLAIN},    [FUNCTION_INLINED] = {" [i]", COLOUR_PLAIN},
+        [FUNCTION_KERNEL] = {" [k]", COLOUR_CYAN}, [FUNCTION_JIT] = {" [j]", COLOUR_MAGENTA},
+        [FUNCTION_GROUP] = {"", COLOUR_BOLD},      [FUNCTION_TRUNCATED] = {"", COLOUR_YELLOW},
+    };
+    const char *name = view_string(view, function->name);
+    const char *mark = function->name == function->file ? "" : looks[function->kind].mark;
+
+    if (out)
+        put_coloured(out, style, looks[function->kind].colour, "%s%s", name, mark);
+    return text_width(name) + strlen(mark);
+}
+
+void report_put_share(Buffer *out, uint64_t part, uint64_t whole, bool heat, Style style) {
+    double percent = percent_of(part, whole);
+    Colour colour = COLOUR_PLAIN;
+
+    if (heat && percent >= WARM_PERCENT)
+        colour = percent >= HOT_PERCENT ? COLOUR_RED : COLOUR_YELLOW;
+    if (part == 0)
+        buffer_printf(out, "%8s", "");
+    else if (percent < 0.05)
+        buffer_printf(out, "%8s", "<0.1%");
+    else
+        put_coloured(out, style, colour, "%7.1f%%", percent);
+}
+
+static bool is_shown(const Tree *tree, uint32_t node) {
+    return node != VIEW_NONE && (double)tree->nodes[node].total >= tree->limit;
+}
+
+/* The next node in the chain, or VIEW_NONE where it ends or forks. */
+static uint32_t sole_callee(const Tree *tree, uint32_t node) {
+    uint32_t child = tree->nodes[node].first_child;
+
+    return is_shown(tree, child) && !is_shown(tree, tree->nodes[child].next_sibling) ? child : VIEW_NONE;
+}
+
+/* Whether the node does little but call the next one. */
+static bool is_passage(const Tree *tree, uint32_t node) {
+    return sole_callee(tree, node) != VIEW_NONE && (double)tree->nodes[node].self < tree->limit;
+}
+
+static void put_indent(Tree *tree) {
+    size_t n = tree->forks.n, n_hidden = n < 2 * INDENT_STEP ? 0 : (n / INDENT_STEP - 1) * INDENT_STEP;
+
+    buffer_put_text(tree->out, "  ");
+    if (n == 0)
+        return;
+
+    put_colour(tree->out, tree->style, COLOUR_DIM);
+    if (n_hidden)
+        buffer_printf(tree->out, "+%zu ", n_hidden);
+    for (size_t i = n_hidden; i < n; i++)
+        if (i + 1 == n && tree->starts_branch)
+            buffer_put_text(tree->out, tree->forks.items[i] ? tree->glyphs.branch : tree->glyphs.last_branch);
+        else
+            buffer_put_text(tree->out, tree->forks.items[i] ? tree->glyphs.trunk : "   ");
+    put_colour(tree->out, tree->style, COLOUR_PLAIN);
+    tree->starts_branch = false;
+}
+
+/* Returns the next node in the chain, as do the two functions that stand in for it. */
+static uint32_t put_call(Tree *tree, uint32_t number) {
+    const ViewNode *node = &tree->nodes[number];
+    uint64_t samples = tree->nodes[VIEW_ROOT].total;
+
+    report_put_share(tree->out, node->total, samples, false, tree->style);
+    report_put_share(tree->out, node->self, samples, true, tree->style);
+    put_indent(tree);
+    report_put_function(tree->out, tree->view, view_function_of(tree->view, number), tree->style);
+    if (node->recursion > 1)
+        put_coloured(tree->out, tree->style, COLOUR_DIM, " (recursive, up to %" PRIu32 " deep)",
+                     node->recursion);
+    buffer_put_char(tree->out, '\n');
+    tree->n_active[node->function]++;
+    return sole_callee(tree, number);
+}
+
+/* Passes over n calls, and says how many frames they are. The caller ends the line. */
+static uint32_t put_gap(Tree *tree, uint32_t node, size_t n) {
+    uint64_t n_frames = 0;
+
+    for (size_t i = 0; i < n; i++, node = sole_callee(tree, node)) {
+        tree->n_active[tree->nodes[node].function]++;
+        n_frames += tree->nodes[node].recursion;
+    }
+    buffer_printf(tree->out, "%16s", "");
+    put_indent(tree);
+    put_coloured(tree->out, tree->style, COLOUR_DIM, "%s %" PRIu64 " more frames", tree->glyphs.gap,
+                 n_frames);
+    return node;
+}
+
+static uint32_t put_repeats(Tree *tree, uint32_t first, size_t n) {
+    uint32_t named[REPEATS_NAMED_MAX], next = put_gap(tree, first, n);
+    size_t n_named = 0;
+
+    put_colour(tree->out, tree->style, COLOUR_DIM);
+    for (uint32_t node = first; node != next; node = sole_callee(tree, node)) {
+        uint32_t name = view_function_of(tree->view, node)->name;
+        size_t i = 0;
+
+        while (i < n_named && named[i] != name)
+            i++;
+        if (i < n_named)
+            continue;
+        if (n_named == ELEMENTSOF(named)) {
+            buffer_put_text(tree->out, " and others above");
+            break;
+        }
+        buffer_printf(tree->out, "%s%s", n_named ? ", " : " of ", view_string(tree->view, name));
+        named[n_named++] = name;
+    }
+    put_colour(tree->out, tree->style, COLOUR_PLAIN);
+    buffer_put_char(tree->out, '\n');
+    return next;
+}
+
+static size_t count_passages(const Tree *tree, uint32_t node, bool only_repeats) {
+    size_t n = 0;
+
+    for (; is_passage(tree, node) && (!only_repeats || tree->n_active[tree->nodes[node].function]); n++)
+        node = sole_callee(tree, node);
+    return n;
+}
+
+/* Prints from the node to where its chain ends or forks, and returns that last node. */
+static uint32_t put_chain(Tree *tree, uint32_t node) {
+    size_t n_in_stretch = 0;
+
+    for (uint32_t next = put_call(tree, node); next != VIEW_NONE;) {
+        size_t n_repeats = count_passages(tree, next, true);
+        size_t n_ahead = n_in_stretch == STRETCH_END ? count_passages(tree, next, false) : 0;
+
+        if (n_repeats >= REPEATS_MIN) {
+            next = put_repeats(tree, next, n_repeats);
+            n_in_stretch = 0;
+        } else if (n_in_stretch + n_ahead > STRETCH_MAX) {
+            next = put_gap(tree, next, n_ahead - STRETCH_END);
+            buffer_put_char(tree->out, '\n');
+        }
+        node = next;
+        n_in_stretch = is_passage(tree, node) ? n_in_stretch + 1 : 0;
+        next = put_call(tree, node);
+    }
+    return node;
+}
+
+static int put_subtree(Tree *tree, uint32_t first) {
+    const ViewNode *nodes = tree->nodes;
+    uint32_t last = put_chain(tree, first);
+
+    for (uint32_t child = nodes[last].first_child; is_shown(tree, child); child = nodes[child].next_sibling) {
+        tree->starts_branch = true;
+        if (VEC_PUSH(&tree->forks, is_shown(tree, nodes[child].next_sibling)) < 0 ||
+            put_subtree(tree, child) < 0)
+            return -ENOMEM;
+        tree->forks.n--;
+    }
+    for (uint32_t node = last; node != nodes[first].parent; node = nodes[node].parent)
+        tree->n_active[nodes[node].function]--;
+    return 0;
+}
+
+int report_put_tree(Buffer *out, const View *view, Style style) {
+    const ViewNode *nodes = view->nodes.items, *root = &nodes[VIEW_ROOT];
+    double largest_percent = percent_of(nodes[root->first_child].total, root->total);
+    double limit_percent = MIN(SHOWN_PERCENT_MIN, largest_percent * SHOWN_PERCENT_OF_LARGEST / 100);
+    _cleanup_(tree_deinit) Tree tree = {
+        .out = out,
+        .view = view,
+        .nodes = nodes,
+        .style = style,
+        .glyphs = style.unicode ? (Glyphs){"├─ ", "└─ ", "│  ", "⋮"} : (Glyphs){"|- ", "`- ", "|  ", "..."},
+        .limit = (double)root->total * limit_percent / 100,
+        .n_active = calloc(view->functions.n, sizeof(uint32_t)),
+    };
+
+    if (!tree.n_active)
+        return -ENOMEM;
+
+    buffer_put_char(out, '\n');
+    put_coloured(out, style, COLOUR_BOLD, "Call tree");
+    put_coloured(out, style, COLOUR_DIM, " (callers above callees; calls under %.2g%% are left out)",
+                 limit_percent);
+    buffer_put_char(out, '\n');
+    put_coloured(out, style, COLOUR_DIM, "%8s%8s  %s", "Total", "Self", "Function");
+    for (uint32_t group = root->first_child; is_shown(&tree, group); group = nodes[group].next_sibling) {
+        buffer_put_char(out, '\n');
+        if (put_subtree(&tree, group) < 0)
+            return -ENOMEM;
+    }
+    return buffer_status(out);
+}

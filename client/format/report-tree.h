@@ -1,0 +1,14 @@
+/* The report's call tree, and the spelling that the rest of the report shares with it. */
+#pragma once
+
+#include "client/format/human.h"
+#include "client/format/view.h"
+
+/* The view has samples, and its recursion is merged. */
+int report_put_tree(Buffer *out, const View *view, Style style);
+
+/* Appends the name and the mark of its kind, and returns their width. With no buffer it only measures. */
+size_t report_put_function(Buffer *out, const View *view, const ViewFunction *function, Style style);
+
+/* Appends a column that is 8 wide, and blank for no samples. Large shares stand out if `heat` is set. */
+void report_put_share(Buffer *out, uint64_t part, uint64_t whole, bool heat, Style style);

@@ -1,0 +1,256 @@
+/* The report for people: the profile's facts, the hottest functions, the call tree, and what limits it all.
+ */
+#include <inttypes.h>
+#include <time.h>
+
+#include "client/format/diagnosis.h"
+#include "client/format/format.h"
+#include "client/format/report-tree.h"
+
+#define ROWS_BY_SELF_MAX 20
+#define ROWS_BY_TOTAL_MAX 15
+/* A longer name is shown whole, and pushes its file to the right. */
+#define NAME_WIDTH_MAX 44
+#define BAR_WIDTH 10
+
+typedef struct Report {
+    Buffer *out;
+    const Profile *profile;
+    ProfileTotals totals;
+    View view;
+    Style style;
+} Report;
+
+/* The hottest functions by one measure, hottest first. */
+typedef struct Ranking {
+    bool by_self;
+    const ViewFunction *rows[MAX(ROWS_BY_SELF_MAX, ROWS_BY_TOTAL_MAX)];
+    size_t n_rows;
+    size_t n_candidates;
+} Ranking;
+
+static void report_deinit(Report *report) {
+    view_deinit(&report->view);
+}
+
+static void put_heading(const Report *report, const char *heading) {
+    buffer_put_char(report->out, '\n');
+    put_coloured(report->out, report->style, COLOUR_BOLD, "%s", heading);
+    buffer_put_char(report->out, '\n');
+}
+
+/* Appends one of the profile's strings between two texts, or nothing if it is empty. */
+static void put_known(const Report *report, const char *before, ProfileString string, const char *after) {
+    if (!string)
+        return;
+    buffer_put_text(report->out, before);
+    put_inert(report->out, profile_string(report->profile, string));
+    buffer_put_text(report->out, after);
+}
+
+static void start_fact(const Report *report, const char *label) {
+    buffer_put_char(report->out, '\n');
+    put_coloured(report->out, report->style, COLOUR_DIM, "  %-10s", label);
+}
+
+static void put_time_fact(const Report *report) {
+    const ProfileInfo *info = &report->profile->info;
+    time_t start = (time_t)(info->start_us / 1000000);
+    char text[64];
+    struct tm local;
+
+    start_fact(report, "Recorded");
+    if (start && localtime_r(&start, &local) && strftime(text, sizeof(text), "%F %T %Z", &local))
+        buffer_printf(report->out, "%s, ", text);
+    buffer_printf(report->out, "for %s", human_span(info->duration_us).text);
+}
+
+static void put_facts(const Report *report) {
+    const Profile *profile = report->profile;
+    const ProfileInfo *info = &profile->info;
+    Buffer *out = report->out;
+
+    put_colour(out, report->style, COLOUR_BOLD);
+    buffer_put_text(out, "Profile");
+    put_known(report, " of ", info->target, "");
+    put_colour(out, report->style, COLOUR_PLAIN);
+
+    if (info->start_us || info->duration_us)
+        put_time_fact(report);
+    if (info->host) {
+        start_fact(report, "Host");
+        put_known(report, "", info->host, "");
+        put_known(report, ", Linux ", info->kernel, "");
+        put_known(report, ", ", info->architecture, "");
+    }
+    if (info->frequency) {
+        start_fact(report, "Sampling");
+        put_known(report, "", info->event, " at ");
+        buffer_printf(out, "%" PRIu32 " Hz", info->frequency);
+        put_known(report, ", ", info->sampler, " sampler");
+    }
+    if (info->has_target_cpu) {
+        start_fact(report, "CPU time");
+        buffer_put_text(out, human_span(info->target_cpu_us).text);
+        if (info->duration_us)
+            buffer_printf(out, ", %.0f%% of one CPU", percent_of(info->target_cpu_us, info->duration_us));
+    }
+    if (profile->threads.n) {
+        start_fact(report, "Seen");
+        buffer_printf(out, "%s in %s", human_count(profile->threads.n, "thread", "threads").text,
+                      human_count(profile->processes.n, "process", "processes").text);
+    }
+    start_fact(report, "Counted");
+    put_counts(out, profile);
+    buffer_put_char(out, '\n');
+}
+
+static int put_warning(const Report *report) {
+    _cleanup_(buffer_deinit) Buffer text = {};
+
+    if (put_diagnosis(&text, report->profile)) {
+        buffer_put_char(report->out, '\n');
+        put_coloured(report->out, report->style, COLOUR_YELLOW, "%s", buffer_text(&text));
+        buffer_put_char(report->out, '\n');
+    }
+    return buffer_status(&text);
+}
+
+static uint64_t measure(const ViewFunction *function, bool self) {
+    return self ? function->self : function->total;
+}
+
+static bool ranks_before(const View *view, const ViewFunction *a, const ViewFunction *b, bool by_self) {
+    if (measure(a, by_self) != measure(b, by_self))
+        return measure(a, by_self) > measure(b, by_self);
+    if (measure(a, !by_self) != measure(b, !by_self))
+        return measure(a, !by_self) > measure(b, !by_self);
+    return strcmp(view_string(view, a->name), view_string(view, b->name)) < 0;
+}
+
+static Ranking rank(const View *view, bool by_self, size_t n_rows_max) {
+    Ranking ranking = {.by_self = by_self};
+
+    VEC_FOREACH(function, &view->functions) {
+        if (!function_is_code(function) || measure(function, by_self) == 0)
+            continue;
+        ranking.n_candidates++;
+
+        size_t i = ranking.n_rows;
+        for (; i > 0 && ranks_before(view, function, ranking.rows[i - 1], by_self); i--)
+            if (i < n_rows_max)
+                ranking.rows[i] = ranking.rows[i - 1];
+        if (i < n_rows_max)
+            ranking.rows[i] = function;
+        ranking.n_rows = MIN(ranking.n_rows + 1, n_rows_max);
+    }
+    return ranking;
+}
+
+static size_t name_width(const Report *report, const Ranking *ranking) {
+    size_t widest = strlen("Function");
+
+    for (size_t i = 0; i < ranking->n_rows; i++) {
+        size_t width = report_put_function(NULL, &report->view, ranking->rows[i], report->style);
+        widest = MAX(widest, MIN(width, NAME_WIDTH_MAX));
+    }
+    return widest;
+}
+
+static void put_bar(const Report *report, uint64_t samples) {
+    static const char *const blocks[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    int eighths = (int)(percent_of(samples, report->totals.samples) * BAR_WIDTH * 8 / 100);
+
+    buffer_put_text(report->out, "  ");
+    for (int i = 0; i < BAR_WIDTH; i++, eighths -= 8)
+        if (report->style.unicode)
+            buffer_put_text(report->out, blocks[eighths < 0 ? 0 : MIN(eighths, 8)]);
+        else
+            buffer_put_char(report->out, eighths >= 4 ? '#' : ' ');
+}
+
+static void put_row(const Report *report, const ViewFunction *function, bool by_self, size_t width) {
+    const char *file = view_string(&report->view, function->file);
+    Buffer *out = report->out;
+
+    report_put_share(out, measure(function, by_self), report->totals.samples, by_self, report->style);
+    report_put_share(out, measure(function, !by_self), report->totals.samples, !by_self, report->style);
+    buffer_printf(out, " %8" PRIu64, measure(function, by_self));
+    put_bar(report, measure(function, by_self));
+    buffer_put_text(out, "  ");
+
+    size_t used = report_put_function(out, &report->view, function, report->style);
+    if (*file)
+        put_coloured(out, report->style, COLOUR_DIM, "%*s  %s", (int)(width - MIN(used, width)), "", file);
+    buffer_put_char(out, '\n');
+}
+
+static void put_ranking(const Report *report, const Ranking *ranking, size_t width) {
+    bool by_self = ranking->by_self;
+    uint64_t rest = report->totals.samples;
+
+    put_heading(report, by_self ? "Hottest functions by self time" : "Hottest functions by total time");
+    put_coloured(report->out, report->style, COLOUR_DIM, "%8s%8s%9s  %*s  %-*s  File",
+                 by_self ? "Self" : "Total", by_self ? "Total" : "Self", "Samples", BAR_WIDTH, "", (int)width,
+                 "Function");
+    buffer_put_char(report->out, '\n');
+    for (size_t i = 0; i < ranking->n_rows; i++) {
+        put_row(report, ranking->rows[i], by_self, width);
+        rest -= ranking->rows[i]->self;
+    }
+
+    if (by_self && rest) {
+        report_put_share(report->out, rest, report->totals.samples, false, report->style);
+        put_coloured(
+            report->out, report->style, COLOUR_DIM, "%17" PRIu64 "  %*s  in %s", rest, BAR_WIDTH, "",
+            human_count(ranking->n_candidates - ranking->n_rows, "other function", "other functions").text);
+        buffer_put_char(report->out, '\n');
+    }
+}
+
+static void put_rankings(const Report *report) {
+    Ranking by_self = rank(&report->view, true, ROWS_BY_SELF_MAX);
+    Ranking by_total = rank(&report->view, false, ROWS_BY_TOTAL_MAX);
+    size_t self_width = name_width(report, &by_self), total_width = name_width(report, &by_total);
+
+    put_ranking(report, &by_self, MAX(self_width, total_width));
+    put_ranking(report, &by_total, MAX(self_width, total_width));
+}
+
+static void put_truncations(const Report *report) {
+    if (report->totals.truncated)
+        put_heading(report, "Truncated stacks");
+    for (size_t cause = TRUNCATION_NONE + 1; cause < TRUNCATION_COUNT; cause++) {
+        uint64_t samples = report->totals.by_truncation[cause];
+        if (samples == 0)
+            continue;
+        report_put_share(report->out, samples, report->totals.samples, false, report->style);
+        buffer_printf(report->out, " %7" PRIu64 "  because %s\n", samples, truncation_reasons[cause]);
+    }
+}
+
+static void put_notes(const Report *report) {
+    if (report->profile->notes.n)
+        put_heading(report, "Notes");
+    VEC_FOREACH(note, &report->profile->notes)
+        put_known(report, "  ", note->text, "\n");
+}
+
+int format_report(const Profile *profile, const FormatOptions *options, Buffer *out) {
+    _cleanup_(report_deinit) Report report = {
+        .out = out, .profile = profile, .totals = profile_totals(profile), .style = options->style};
+
+    int r = view_init(&report.view, profile, (ViewOptions){options->group_by, .merge_recursion = true});
+    if (r < 0)
+        return r;
+
+    put_facts(&report);
+    r = put_warning(&report);
+    if (r >= 0 && report.totals.samples) {
+        put_rankings(&report);
+        r = report_put_tree(out, &report.view, report.style);
+    }
+    put_truncations(&report);
+    put_notes(&report);
+    return r < 0 ? r : buffer_status(out);
+}

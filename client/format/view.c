@@ -1,0 +1,357 @@
+/* Builds a View in time proportional to its size: each frame is named once, and each of the profile's nodes
+ * is placed once for every group that uses it. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "client/format/human.h"
+#include "client/format/view.h"
+
+#define UNKNOWN_NAME "[unknown]"
+
+const char *const group_by_names[GROUP_BY_COUNT] = {
+    [GROUP_BY_NAME] = "name",
+    [GROUP_BY_THREAD] = "thread",
+    [GROUP_BY_PROCESS] = "process",
+    [GROUP_BY_UNIT] = "unit",
+};
+
+/* A frame's functions, innermost first, as a run of Builder.expanded. Empty until the frame is needed. */
+typedef struct Expansion {
+    uint32_t start, n;
+} Expansion;
+
+/* Where one of the profile's nodes ended up, the last time that it was placed. */
+typedef struct Placement {
+    uint32_t base; /* the group or "[truncated]" node above it; VIEW_ROOT if it was never placed */
+    uint32_t node;
+    uint32_t recursion;
+} Placement;
+
+typedef struct PendingStack {
+    uint32_t base, leaf;
+    uint64_t count;
+} PendingStack;
+
+typedef struct Builder {
+    View *view;
+    const Profile *profile;
+    ViewOptions options;
+    Index function_index, node_index;
+    Expansion *expansions; /* by frame */
+    Placement *placements; /* by the profile's node */
+    uint32_t *groups;      /* by thread: its node, or VIEW_ROOT until it is needed */
+    U32Vec expanded, path;
+    VEC(PendingStack) stacks;
+    Buffer name;
+} Builder;
+
+static void builder_deinit(Builder *builder) {
+    index_deinit(&builder->function_index);
+    index_deinit(&builder->node_index);
+    free(builder->expansions);
+    free(builder->placements);
+    free(builder->groups);
+    vec_deinit(&builder->expanded);
+    vec_deinit(&builder->path);
+    vec_deinit(&builder->stacks);
+    buffer_deinit(&builder->name);
+}
+
+void view_deinit(View *view) {
+    string_table_deinit(&view->strings);
+    vec_deinit(&view->functions);
+    vec_deinit(&view->nodes);
+}
+
+/* Interns the text in builder->name, and empties that. */
+static int take_name(Builder *builder, uint32_t *ret) {
+    const char *text = buffer_text(&builder->name);
+    size_t size = builder->name.size;
+
+    builder->name.size = 0;
+    return builder->name.failed ? -ENOMEM : string_table_intern(&builder->view->strings, text, size, ret);
+}
+
+/* The function whose name is in builder->name. */
+static int take_function(Builder *builder, const char *file, FunctionKind kind, uint32_t *ret) {
+    ViewFunction function = {.kind = kind};
+
+    if (take_name(builder, &function.name) < 0)
+        return -ENOMEM;
+    put_inert(&builder->name, file);
+    if (take_name(builder, &function.file) < 0)
+        return -ENOMEM;
+    return INDEX_INTERN(&builder->function_index, &builder->view->functions, &function,
+                        offsetof(ViewFunction, self), ret);
+}
+
+static ViewNode new_node(uint32_t parent, uint32_t function) {
+    return (ViewNode){parent, function, .first_child = VIEW_NONE, .next_sibling = VIEW_NONE, .recursion = 1};
+}
+
+/* Most nodes have one child, so a first child is found through its parent and only later ones are hashed. */
+static int find_child(Builder *builder, uint32_t parent, uint32_t function, uint32_t *ret) {
+    View *view = builder->view;
+    ViewNode child = new_node(parent, function);
+    uint32_t first = view->nodes.items[parent].first_child;
+
+    if (view->nodes.n >= VIEW_NODES_MAX)
+        return -E2BIG;
+    if (first == VIEW_NONE) {
+        first = (uint32_t)view->nodes.n;
+        if (VEC_PUSH(&view->nodes, child) < 0)
+            return -ENOMEM;
+        view->nodes.items[parent].first_child = first;
+    } else if (view->nodes.items[first].function != function) {
+        int r =
+            INDEX_INTERN(&builder->node_index, &view->nodes, &child, offsetof(ViewNode, first_child), ret);
+        if (r > 0) {
+            view->nodes.items[*ret].next_sibling = view->nodes.items[first].next_sibling;
+            view->nodes.items[first].next_sibling = *ret;
+        }
+        return r;
+    }
+    *ret = first;
+    return 0;
+}
+
+/* The child that has no file and whose name is in builder->name. */
+static int take_child(Builder *builder, uint32_t parent, FunctionKind kind, uint32_t *ret) {
+    uint32_t function;
+    int r = take_function(builder, "", kind, &function);
+
+    return r < 0 ? r : find_child(builder, parent, function, ret);
+}
+
+static void put_group_name(Buffer *name, const Profile *profile, const ProfileThread *thread,
+                           GroupBy group_by) {
+    const ProfileProcess *process = &profile->processes.items[thread->process];
+
+    if (group_by == GROUP_BY_UNIT) {
+        put_inert(name, process->unit ? profile_string(profile, process->unit) : "[no unit]");
+        return;
+    }
+
+    ProfileString comm = group_by == GROUP_BY_PROCESS ? process->comm : thread->comm;
+    put_inert(name, comm ? profile_string(profile, comm) : UNKNOWN_NAME);
+    if (group_by != GROUP_BY_NAME)
+        buffer_printf(name, "-%" PRIu32, process->pid);
+    if (group_by == GROUP_BY_THREAD)
+        buffer_printf(name, "/%" PRIu32, thread->tid);
+}
+
+/* The node below which the stack's frames go. */
+static int find_base(Builder *builder, const ProfileStack *stack, uint32_t *ret) {
+    uint32_t *group = &builder->groups[stack->thread];
+
+    if (*group == VIEW_ROOT) {
+        put_group_name(&builder->name, builder->profile, &builder->profile->threads.items[stack->thread],
+                       builder->options.group_by);
+        int r = take_child(builder, VIEW_ROOT, FUNCTION_GROUP, group);
+        if (r < 0)
+            return r;
+    }
+    if (stack->truncation == TRUNCATION_NONE) {
+        *ret = *group;
+        return 0;
+    }
+    buffer_put_text(&builder->name, "[truncated]");
+    return take_child(builder, *group, FUNCTION_TRUNCATED, ret);
+}
+
+static void put_address_name(Buffer *name, const char *file, const ProfileFrame *frame) {
+    uint64_t address = frame->function_address ? frame->function_address : frame->address;
+
+    put_inert(name, *file ? file : UNKNOWN_NAME);
+    if (address) {
+        buffer_put_text(name, "+0x");
+        buffer_put_hex(name, address);
+    }
+}
+
+static int expand_frame(Builder *builder, const ProfileFrame *frame, Expansion *ret) {
+    static const FunctionKind kinds[FRAME_KIND_COUNT] = {
+        [FRAME_NATIVE] = FUNCTION_NATIVE, [FRAME_KERNEL] = FUNCTION_KERNEL, [FRAME_JIT] = FUNCTION_JIT};
+    static const ProfileSource no_source = {.inlined_into = PROFILE_NONE};
+    const Profile *profile = builder->profile;
+    ProfileString path = frame->file == PROFILE_NONE ? 0 : profile->files.items[frame->file].path;
+    const char *file = path_basename(profile_string(profile, path));
+    uint32_t start = (uint32_t)builder->expanded.n, next = frame->source, function;
+
+    do {
+        const ProfileSource *source = next == PROFILE_NONE ? &no_source : &profile->sources.items[next];
+
+        if (builder->expanded.n >= VIEW_NODES_MAX)
+            return -E2BIG;
+        if (source->function)
+            put_inert(&builder->name, profile_string(profile, source->function));
+        else
+            put_address_name(&builder->name, file, frame);
+        next = source->inlined_into;
+
+        FunctionKind kind = next == PROFILE_NONE ? kinds[frame->kind] : FUNCTION_INLINED;
+        if (take_function(builder, file, kind, &function) < 0 || VEC_PUSH(&builder->expanded, function) < 0)
+            return -ENOMEM;
+    } while (next != PROFILE_NONE);
+
+    *ret = (Expansion){start, (uint32_t)builder->expanded.n - start};
+    return 0;
+}
+
+/* Moves the placement down by one frame. */
+static int place_frame(Builder *builder, uint32_t frame, Placement *at) {
+    Expansion *expansion = &builder->expansions[frame];
+    int r = expansion->n ? 0 : expand_frame(builder, &builder->profile->frames.items[frame], expansion);
+
+    for (uint32_t i = expansion->n; r >= 0 && i-- > 0;) {
+        uint32_t function = builder->expanded.items[expansion->start + i];
+        ViewNode *node = &builder->view->nodes.items[at->node];
+
+        if (builder->options.merge_recursion && node->function == function) {
+            at->recursion++;
+            node->recursion = MAX(node->recursion, at->recursion);
+        } else {
+            at->recursion = 1;
+            r = find_child(builder, at->node, function, &at->node);
+        }
+    }
+    return r;
+}
+
+static int place_stack(Builder *builder, const PendingStack *stack) {
+    const ProfileNode *nodes = builder->profile->nodes.items;
+    Placement at = {.base = stack->base, .node = stack->base};
+    int r = 0;
+
+    if (stack->leaf == PROFILE_NONE) {
+        buffer_put_text(&builder->name, UNKNOWN_NAME);
+        r = take_child(builder, stack->base, FUNCTION_NATIVE, &at.node);
+    }
+    for (uint32_t node = stack->leaf; r >= 0 && node != PROFILE_NONE; node = nodes[node].parent) {
+        if (builder->placements[node].base == stack->base) {
+            at = builder->placements[node];
+            break;
+        }
+        r = VEC_PUSH(&builder->path, node);
+    }
+    while (r >= 0 && builder->path.n) {
+        uint32_t node = builder->path.items[--builder->path.n];
+        r = place_frame(builder, nodes[node].frame, &at);
+        builder->placements[node] = at;
+    }
+    if (r >= 0)
+        builder->view->nodes.items[at.node].self += stack->count;
+    return r;
+}
+
+static int compare_bases(const void *a, const void *b) {
+    return COMPARE(((const PendingStack *)a)->base, ((const PendingStack *)b)->base);
+}
+
+/* One base at a time, so that a placement stays good for as long as it can be of use. */
+static int place_stacks(Builder *builder) {
+    VEC_FOREACH(stack, &builder->profile->stacks) {
+        PendingStack pending = {.leaf = stack->node, .count = stack->count};
+        if (stack->count == 0)
+            continue;
+
+        int r = find_base(builder, stack, &pending.base);
+        if (r >= 0)
+            r = VEC_PUSH(&builder->stacks, pending);
+        if (r < 0)
+            return r;
+    }
+    VEC_SORT(&builder->stacks, compare_bases);
+    VEC_FOREACH(stack, &builder->stacks) {
+        int r = place_stack(builder, stack);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static void sum_nodes(View *view) {
+    for (size_t i = view->nodes.n; i-- > 1;) {
+        ViewNode *node = &view->nodes.items[i];
+        node->total += node->self;
+        view->nodes.items[node->parent].total += node->total;
+    }
+}
+
+static int compare_siblings(const void *a, const void *b, void *userdata) {
+    const View *view = userdata;
+    uint32_t x = *(const uint32_t *)a, y = *(const uint32_t *)b;
+    int order = COMPARE(view->nodes.items[y].total, view->nodes.items[x].total);
+
+    if (order == 0)
+        order = strcmp(view_string(view, view_function_of(view, x)->name),
+                       view_string(view, view_function_of(view, y)->name));
+    return order ? order : COMPARE(x, y);
+}
+
+static int sort_siblings(View *view) {
+    _cleanup_(vec_deinit) U32Vec children = {};
+    ViewNode *nodes = view->nodes.items;
+
+    VEC_FOREACH(parent, &view->nodes) {
+        if (parent->first_child == VIEW_NONE || nodes[parent->first_child].next_sibling == VIEW_NONE)
+            continue;
+        for (uint32_t child = parent->first_child; child != VIEW_NONE; child = nodes[child].next_sibling)
+            if (VEC_PUSH(&children, child) < 0)
+                return -ENOMEM;
+
+        qsort_r(children.items, children.n, sizeof(uint32_t), compare_siblings, view);
+        for (parent->first_child = VIEW_NONE; children.n;) {
+            uint32_t child = children.items[--children.n];
+            nodes[child].next_sibling = parent->first_child;
+            parent->first_child = child;
+        }
+    }
+    return 0;
+}
+
+/* Only a function's outermost call on a path counts towards its total. */
+static int sum_functions(View *view) {
+    _cleanup_(freep) uint32_t *n_active = calloc(view->functions.n, sizeof(uint32_t));
+
+    if (!n_active)
+        return -ENOMEM;
+    for (ViewWalk walk = {}; view_walk(view, &walk);) {
+        const ViewNode *node = &view->nodes.items[walk.node];
+        ViewFunction *function = &view->functions.items[node->function];
+
+        if (walk.leaving) {
+            n_active[node->function]--;
+            continue;
+        }
+        function->self += node->self;
+        if (n_active[node->function]++ == 0)
+            function->total += node->total;
+    }
+    return 0;
+}
+
+int view_init(View *view, const Profile *profile, ViewOptions options) {
+    _cleanup_(builder_deinit) Builder builder = {
+        .view = view,
+        .profile = profile,
+        .options = options,
+        .expansions = calloc(profile->frames.n + 1, sizeof(Expansion)),
+        .placements = calloc(profile->nodes.n + 1, sizeof(Placement)),
+        .groups = calloc(profile->threads.n + 1, sizeof(uint32_t)),
+    };
+    uint32_t nameless;
+
+    if (!builder.expansions || !builder.placements || !builder.groups ||
+        take_function(&builder, "", FUNCTION_GROUP, &nameless) < 0 ||
+        VEC_RESERVE(&view->nodes, profile->nodes.n + profile->threads.n + 1) < 0 ||
+        VEC_PUSH(&view->nodes, new_node(VIEW_NONE, nameless)) < 0)
+        return -ENOMEM;
+
+    int r = place_stacks(&builder);
+    if (r < 0)
+        return r;
+    sum_nodes(view);
+    r = sort_siblings(view);
+    return r < 0 ? r : sum_functions(view);
+}

@@ -1,0 +1,98 @@
+/* A Profile by function instead of by address: frames are expanded to their inlined functions and named, and
+ * equal calls are merged into one tree.
+ *
+ * Node 0 is the whole profile. Its children are the groups (threads, processes or units). Below a group comes
+ * "[truncated]" for the stacks that are, and then the functions, outermost first. A parent comes before its
+ * children, siblings are linked heaviest first, and every node but the root has samples. All names are inert.
+ */
+#pragma once
+
+#include "proto/profile.h"
+
+#define VIEW_ROOT 0U
+#define VIEW_NONE UINT32_MAX
+/* A larger profile fails with -E2BIG. */
+#define VIEW_NODES_MAX (32U << 20)
+
+typedef enum GroupBy {
+    GROUP_BY_NAME, /* the thread's: threads of one name are one group */
+    GROUP_BY_THREAD,
+    GROUP_BY_PROCESS,
+    GROUP_BY_UNIT,
+    GROUP_BY_COUNT,
+} GroupBy;
+
+typedef struct ViewOptions {
+    GroupBy group_by;
+    bool merge_recursion; /* a function that calls itself directly is one node */
+} ViewOptions;
+
+typedef enum FunctionKind {
+    FUNCTION_NATIVE,
+    FUNCTION_INLINED,
+    FUNCTION_KERNEL,
+    FUNCTION_JIT,
+    FUNCTION_GROUP,     /* not code: the root and the groups */
+    FUNCTION_TRUNCATED, /* not code: stands for the missing callers */
+    FUNCTION_KIND_COUNT,
+} FunctionKind;
+
+typedef struct ViewFunction {
+    uint32_t name, file; /* strings of the view; the file is without its directory */
+    uint32_t kind;       /* FunctionKind */
+    uint32_t reserved;   /* 0: the fields up to here identify a function */
+    uint64_t self;
+    uint64_t total; /* samples that have it on their stack, however often */
+} ViewFunction;
+
+typedef struct ViewNode {
+    uint32_t parent, function;
+    uint32_t first_child, next_sibling;
+    uint32_t recursion; /* the most frames in a row that were merged into this node; 1 if none were */
+    uint64_t self, total;
+} ViewNode;
+
+typedef struct View {
+    StringTable strings;
+    VEC(ViewFunction) functions;
+    VEC(ViewNode) nodes;
+} View;
+
+extern const char *const group_by_names[GROUP_BY_COUNT];
+
+/* Fills a zeroed view, which needs view_deinit() even after a failure. It keeps no reference to the profile.
+ */
+int view_init(View *view, const Profile *profile, ViewOptions options);
+void view_deinit(View *view);
+
+static inline const char *view_string(const View *view, uint32_t string) {
+    return string_table_get(&view->strings, string);
+}
+
+static inline const ViewFunction *view_function_of(const View *view, uint32_t node) {
+    return &view->functions.items[view->nodes.items[node].function];
+}
+
+static inline bool function_is_code(const ViewFunction *function) {
+    return function->kind < FUNCTION_GROUP;
+}
+
+/* A depth-first walk that enters and leaves every node below the root. It starts zeroed:
+ *
+ *     for (ViewWalk walk = {}; view_walk(view, &walk);)
+ */
+typedef struct ViewWalk {
+    uint32_t node;
+    bool leaving;
+} ViewWalk;
+
+static inline bool view_walk(const View *view, ViewWalk *walk) {
+    const ViewNode *node = &view->nodes.items[walk->node];
+    uint32_t next = walk->leaving ? node->next_sibling : node->first_child;
+
+    if (next != VIEW_NONE)
+        *walk = (ViewWalk){.node = next};
+    else
+        *walk = (ViewWalk){.node = walk->leaving ? node->parent : walk->node, .leaving = true};
+    return walk->node != VIEW_ROOT;
+}

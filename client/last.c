@@ -1,0 +1,66 @@
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "client/last.h"
+#include "proto/profile-json.h"
+
+#define LAST_PROFILE_NAME "/last.json"
+
+static bool is_absolute(const char *path) {
+    return path && path[0] == '/';
+}
+
+/* sudo can leave HOME as it was, and root's directories in there would lock its owner out. */
+static bool is_borrowed_home(const char *home) {
+    struct stat status;
+
+    return geteuid() == 0 && stat(home, &status) == 0 && status.st_uid != 0;
+}
+
+static int put_directory(Buffer *path) {
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+
+    if (is_absolute(state))
+        buffer_printf(path, "%s/profd", state);
+    else if (is_absolute(home) && !is_borrowed_home(home))
+        buffer_printf(path, "%s/.local/state/profd", home);
+    else
+        return -ENOENT;
+    return buffer_status(path);
+}
+
+int last_profile_path(Buffer *path) {
+    int r = put_directory(path);
+
+    buffer_put_text(path, LAST_PROFILE_NAME);
+    return r < 0 ? r : buffer_status(path);
+}
+
+static int save(const Profile *profile) {
+    _cleanup_(buffer_deinit) Buffer path = {};
+    _cleanup_(buffer_deinit) Buffer json = {};
+
+    int r = put_directory(&path);
+    if (r >= 0)
+        r = directory_make(buffer_text(&path), 0700);
+    if (r < 0)
+        return r;
+
+    buffer_put_text(&path, LAST_PROFILE_NAME);
+    r = profile_to_json(profile, &json);
+    if (r >= 0)
+        r = file_replace(buffer_text(&path), 0600, false, json.bytes, json.size);
+    /* An older profile must not pass for this one. */
+    if (r < 0)
+        unlink(buffer_text(&path));
+    return r;
+}
+
+bool last_profile_save(const Profile *profile) {
+    int r = save(profile);
+
+    if (r < 0)
+        log_debug("Cannot keep the profile for \"profctl report\": %s", strerror(-r));
+    return r >= 0;
+}

@@ -1,0 +1,273 @@
+#include <ctype.h>
+#include <getopt.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "client/verb.h"
+
+#define LIST_SEPARATORS ", \t\n"
+/* What getopt_long() returns for the table's first row: more than any letter. */
+#define FIRST_ROW_CODE 256
+
+#define log_usage(...) log_error_errno(EINVAL, __VA_ARGS__)
+
+static int parse_ids(U32Vec *ids, const char *text, const char *what) {
+    _cleanup_(freep) char *copy = strdup(text);
+    char *state = NULL, *word = copy ? strtok_r(copy, LIST_SEPARATORS, &state) : NULL;
+    uint32_t id;
+
+    if (!copy)
+        return log_oom();
+    if (!word)
+        return log_usage("The list of %ss is empty. Give one or more, such as 17,18.", what);
+
+    for (; word; word = strtok_r(NULL, LIST_SEPARATORS, &state)) {
+        if (parse_u32(word, 1, INT32_MAX, &id) < 0)
+            return log_usage("\"%s\" is not a %s. Give positive numbers, such as 17,18.", word, what);
+        if (!u32_vec_contains(ids, id) && VEC_PUSH(ids, id) < 0)
+            return log_oom();
+    }
+    return 0;
+}
+
+static int parse_pids(Options *options, const char *value) {
+    return parse_ids(&options->target.pids, value, "pid");
+}
+
+static int parse_tids(Options *options, const char *value) {
+    return parse_ids(&options->target.tids, value, "thread ID");
+}
+
+static int parse_cpus(Options *options, const char *value) {
+    int r = parse_cpu_list(value, &options->target.cpus);
+
+    if (r == -ENOMEM)
+        return log_oom();
+    if (r < 0 || options->target.cpus.n == 0)
+        return log_usage("\"%s\" is not a list of CPUs. Give numbers and ranges, such as 0,2-5.", value);
+    return 0;
+}
+
+static int parse_frequency(Options *options, const char *value) {
+    int r = parse_u32(value, 1, INT32_MAX, &options->sampling.frequency);
+
+    if (r < 0)
+        return log_usage("The frequency \"%s\" is %s. Give samples per second, from 1 to the limit in "
+                         "\"profctl status\".",
+                         value, r == -ERANGE ? "out of range" : "not a positive whole number");
+    return 0;
+}
+
+static int parse_duration(Options *options, const char *value) {
+    uint64_t ns;
+
+    if (parse_span(value, &ns) < 0 || ns < NS_PER_US)
+        return log_usage("\"%s\" is not a duration. Give a positive one, such as 30, 250ms or 1h30m.", value);
+    options->sampling.duration_us = ns / NS_PER_US;
+    return 0;
+}
+
+static int refuse_branch_stacks(Options *options, const char *value) {
+    return log_usage("Branch stacks are not supported. Leave out -j: whole call stacks are always recorded.");
+}
+
+static int parse_output(Options *options, const char *value) {
+    return VEC_PUSH(&options->outputs, value) < 0 ? log_oom() : 0;
+}
+
+static int parse_format(Options *options, const char *value) {
+    _cleanup_(buffer_deinit) Buffer names = {};
+
+    options->format = format_by_name(value);
+    if (options->format)
+        return 0;
+    for (const Format *format = formats; format->name; format++)
+        buffer_printf(&names, "%s%s", names.size ? ", " : "", format->name);
+    return log_usage("Unknown format \"%s\". Use one of: %s.", value, buffer_text(&names));
+}
+
+static int parse_group_by(Options *options, const char *value) {
+    for (GroupBy group_by = 0; group_by < GROUP_BY_COUNT; group_by++)
+        if (streq(value, group_by_names[group_by])) {
+            options->group_by = group_by;
+            return 0;
+        }
+    return log_usage("Cannot group by \"%s\". Use thread, process or unit.", value);
+}
+
+#define FIELD(member) .field = offsetof(Options, member)
+
+const Option option_table[] = {
+    {"pid", 'p', OPTIONS_TARGET, "PID...", "These processes, with their threads and descendants", parse_pids,
+     .takes_numbers = true},
+    {"no-children", 0, OPTIONS_TARGET, NULL, "Leave out the descendants", FIELD(target.no_children)},
+    {"tid", 't', OPTIONS_TARGET, "TID...", "These threads", parse_tids, .takes_numbers = true},
+    {"all", 'a', OPTIONS_TARGET, NULL, "Everything that you may see", FIELD(target.all)},
+    {"cpu", 'C', OPTIONS_TARGET, "CPU...", "Only on these CPUs, such as 0,2-5", parse_cpus,
+     .takes_numbers = true},
+
+    {"frequency", 'F', OPTIONS_SAMPLING, "HZ", "Samples per second (default: 999; 99 for --all)",
+     .parse = parse_frequency},
+    {"duration", 'd', OPTIONS_SAMPLING, "SPAN", "End sampling after this long, such as 30s or 1h30m",
+     .parse = parse_duration},
+    {"user-only", 0, OPTIONS_SAMPLING, NULL, "Leave out kernel frames", FIELD(sampling.user_only)},
+    {"name", 0, OPTIONS_SAMPLING, "NAME", "Name the session; the name serves as its ID",
+     FIELD(sampling.name)},
+
+    /* For the habits of perf's users. */
+    {"all-user", 0, OPTIONS_SAMPLING, FIELD(sampling.user_only)},
+    {"freq", 0, OPTIONS_SAMPLING, "HZ", .parse = parse_frequency},
+    {"call-stacks", 'g', .group = OPTIONS_SAMPLING},
+    {"call-graph", 0, OPTIONS_SAMPLING, .value = "MODE"},
+    {"buildid-all", 0, .group = OPTIONS_SAMPLING},
+    {"branch-filter", 'j', OPTIONS_SAMPLING, .parse = refuse_branch_stacks},
+
+    {"input", 'i', OPTIONS_INPUT, "FILE", "A JSON profile, or - for stdin (default: your last)",
+     FIELD(input)},
+
+    {"output", 'o', OPTIONS_OUTPUT, "FILE", "Write here, or - for stdout; repeatable", .parse = parse_output},
+    {"format", 0, OPTIONS_OUTPUT, "FORMAT", "Default: by the file's ending; report for stdout",
+     .parse = parse_format},
+    {"group-by", 0, OPTIONS_OUTPUT, "WHAT", "thread, process or unit (default: the thread's name)",
+     .parse = parse_group_by},
+
+    {"json", 0, OPTIONS_LISTING, NULL, "Print JSON", FIELD(json)},
+
+    {"socket", 0, OPTIONS_GENERAL, "PATH", "The daemon's socket (default: $PROFD_SOCKET, if set)",
+     FIELD(socket)},
+    {"help", 'h', OPTIONS_GENERAL, NULL, "Show this help", FIELD(help)},
+    {"version", 0, OPTIONS_GENERAL, NULL, "Show the version", FIELD(version)},
+    {},
+};
+
+/* The table, as getopt_long() wants it. */
+typedef struct Getopt {
+    char letters[2 * ELEMENTSOF(option_table) + 2];
+    struct option names[ELEMENTSOF(option_table)];
+} Getopt;
+
+static Getopt getopt_tables(void) {
+    /* Operands come back in order, with code 1, and a missing value has a code of its own. */
+    Getopt tables = {.letters = "-:"};
+    char *letter = strchr(tables.letters, '\0');
+
+    for (int i = 0; option_table[i].name; i++) {
+        const Option *option = &option_table[i];
+
+        tables.names[i] = (struct option){option->name, option->value ? required_argument : no_argument, NULL,
+                                          FIRST_ROW_CODE + i};
+        if (option->letter)
+            *letter++ = option->letter;
+        if (option->letter && option->value)
+            *letter++ = ':';
+    }
+    return tables;
+}
+
+static const Option *option_by_code(int code) {
+    for (int i = 0; code && option_table[i].name; i++)
+        if (code == option_table[i].letter || code == FIRST_ROW_CODE + i)
+            return &option_table[i];
+    return NULL;
+}
+
+static int refuse_option(const Options *options, int code, const char *argument) {
+    const Option *option = option_by_code(optopt);
+    const char *verb = options->verb ? options->verb->name : "", *space = options->verb ? " " : "";
+    char letter[] = {'-', (char)optopt, '\0'};
+
+    if (option)
+        return log_usage("--%s %s value. See \"profctl %s%s--help\".", option->name,
+                         code == ':' ? "needs a" : "takes no", verb, space);
+    return log_usage("Unknown option %s. See \"profctl %s%s--help\".", optopt ? letter : argument, verb,
+                     space);
+}
+
+static int take_option(Options *options, const Option *option, const char *value) {
+    if (option->group != OPTIONS_GENERAL && !options->verb)
+        return log_usage("--%s belongs after a verb. See \"profctl --help\".", option->name);
+    if (option->group != OPTIONS_GENERAL && !(option->group & options->verb->groups))
+        return log_usage("\"%s\" does not take --%s. See \"profctl %s --help\".", options->verb->name,
+                         option->name, options->verb->name);
+
+    if (option->parse)
+        return option->parse(options, value);
+    if (option->field && option->value && !*value)
+        return log_usage("The value of --%s is empty. Give one, or leave the option out.", option->name);
+
+    void *field = (char *)options + option->field;
+    if (option->field && option->value)
+        *(const char **)field = value;
+    else if (option->field)
+        *(bool *)field = true;
+    return 0;
+}
+
+/* Takes the first of the remaining arguments, or all of them if they are a command. */
+static int take_operand(Options *options, char **arguments) {
+    const Verb *verb = options->verb;
+
+    if (!verb && streq(*arguments, "help"))
+        options->help = true;
+    else if (!verb) {
+        options->verb = verb_by_name(*arguments);
+        if (!options->verb)
+            return log_usage("Unknown verb \"%s\". See \"profctl --help\".", *arguments);
+    } else if (verb->operand == OPERAND_COMMAND)
+        options->command = arguments;
+    else if (verb->operand == OPERAND_ID && !options->id)
+        options->id = *arguments;
+    else
+        return log_usage("Unexpected argument \"%s\". See \"profctl %s --help\".", *arguments, verb->name);
+    return 0;
+}
+
+static int take_arguments(Options *options, int argc, char **argv) {
+    Getopt tables = getopt_tables();
+    int r = 0, code;
+
+    optind = 0;
+    while (r >= 0 && !options->command &&
+           (code = getopt_long(argc, argv, tables.letters, tables.names, NULL)) >= 0) {
+        const Option *option = option_by_code(code);
+
+        if (code == 1)
+            r = take_operand(options, argv + optind - 1);
+        else if (!option)
+            r = refuse_option(options, code, argv[optind - 1]);
+        else
+            r = take_option(options, option, optarg);
+
+        while (r >= 0 && option && option->takes_numbers && optind < argc && isdigit((uint8_t)*argv[optind]))
+            r = take_option(options, option, argv[optind++]);
+    }
+    for (; r >= 0 && !options->command && optind < argc; optind++)
+        r = take_operand(options, argv + optind);
+    return r;
+}
+
+int options_parse(Options *options, int argc, char **argv) {
+    const char *socket = getenv("PROFD_SOCKET");
+
+    options->socket = socket && *socket ? socket : NULL;
+
+    int r = take_arguments(options, argc, argv);
+    if (r < 0 || options->help || options->version)
+        return r;
+
+    const Verb *verb = options->verb;
+    if (!verb)
+        return log_usage("No verb was given. Try \"profctl record -- CMD\", or see \"profctl --help\".");
+    if (verb->needs_target && !target_is_given(&options->target) && !options->command)
+        return log_usage("Nothing to profile. Give --pid, --tid, --cpu or --all%s.",
+                         verb->operand == OPERAND_COMMAND ? ", or a command after --" : "");
+    return 0;
+}
+
+void options_deinit(Options *options) {
+    vec_deinit(&options->target.pids);
+    vec_deinit(&options->target.tids);
+    vec_deinit(&options->target.cpus);
+    vec_deinit(&options->outputs);
+}

@@ -1,0 +1,74 @@
+/* The command line. One table describes every option; the parser and --help both follow it. */
+#pragma once
+
+#include "client/format/format.h"
+
+typedef struct Verb Verb;
+
+/* A verb takes whole groups. */
+typedef enum OptionGroup {
+    OPTIONS_TARGET = 1 << 0,
+    OPTIONS_SAMPLING = 1 << 1,
+    OPTIONS_INPUT = 1 << 2,
+    OPTIONS_OUTPUT = 1 << 3,
+    OPTIONS_LISTING = 1 << 4,
+    OPTIONS_GENERAL = 1 << 5, /* every verb takes these, also before its name */
+} OptionGroup;
+
+typedef struct Target {
+    U32Vec pids, tids, cpus;
+    bool all;
+    bool no_children;
+} Target;
+
+typedef struct Sampling {
+    uint32_t frequency;   /* 0 for the daemon's default */
+    uint64_t duration_us; /* 0 for no end */
+    const char *name;
+    bool user_only;
+} Sampling;
+
+/* Texts point into the arguments, and are NULL where none was given. */
+typedef struct Options {
+    const Verb *verb; /* NULL only with help or version */
+    bool help, version;
+    const char *socket; /* from --socket or PROFD_SOCKET */
+    const char *id;
+    char **command;
+    Target target;
+    Sampling sampling;
+    const char *input;
+    VEC(const char *) outputs;
+    const Format *format;
+    GroupBy group_by;
+    bool json;
+} Options;
+
+typedef struct Option {
+    const char *name;
+    char letter;
+    OptionGroup group;
+    const char *value; /* what help calls it; NULL if the option takes none */
+    const char *help;  /* NULL hides the option */
+    /* Logs its errors. Without it, `field` is the offset of a bool to set or of a text to store; without
+     * either, the option changes nothing. */
+    int (*parse)(Options *options, const char *value);
+    size_t field;
+    bool takes_numbers; /* further arguments that start with a digit are values too */
+} Option;
+
+/* Ends with one that has no name. */
+extern const Option option_table[];
+
+/* Fills zeroed options, and logs what is wrong. After a failure `verb` is still set if it was understood. */
+int options_parse(Options *options, int argc, char **argv);
+void options_deinit(Options *options);
+
+/* Whether the target says which tasks to sample. CPUs alone only say where. */
+static inline bool target_names_tasks(const Target *target) {
+    return target->pids.n || target->tids.n || target->all;
+}
+
+static inline bool target_is_given(const Target *target) {
+    return target_names_tasks(target) || target->cpus.n;
+}

@@ -1,0 +1,29 @@
+/* One place that a profile is written to. A regular file is replaced whole or not at all, at the end of any
+ * symbolic links; anything else is written into. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+typedef enum OutputKind {
+    OUTPUT_FILE,
+    OUTPUT_STREAM,   /* a device, a FIFO or an inherited descriptor */
+    OUTPUT_STANDARD, /* stdout or stderr, under whatever name */
+    OUTPUT_KIND_COUNT,
+} OutputKind;
+
+typedef struct Output {
+    OutputKind kind;
+    int fd;     /* of a standard stream, else -1 */
+    char *path; /* of the others */
+    bool exists;
+    mode_t mode; /* of the file that exists */
+} Output;
+
+/* Finds out what the path is ("-" is stdout) and whether it can be written, and changes nothing. The output
+ * needs output_deinit() even after a failure. */
+int output_init(Output *output, const char *path);
+void output_deinit(Output *output);
+
+int output_write(const Output *output, const Buffer *data);

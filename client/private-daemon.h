@@ -1,0 +1,13 @@
+/* A profd for one run, so that root can record on a host where the service is not installed. It lives in a
+ * temporary directory that only root can enter, reads no configuration, and does not outlive us. */
+#pragma once
+
+#include "client/connection.h"
+
+typedef struct PrivateDaemon PrivateDaemon;
+
+/* Returns once it accepts connections, with the first one. Logs its errors. */
+int private_daemon_start(PrivateDaemon **ret, Connection **ret_connection);
+/* Ends it and removes its directory. If it has failed, shows what it logged. */
+void private_daemon_free(PrivateDaemon *daemon);
+DEFINE_CLEANUP(PrivateDaemon *, private_daemon_free);

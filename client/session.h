@@ -1,0 +1,31 @@
+/* The daemon's methods on sessions, in the client's types. All log their errors. An `id` is an ID or a name,
+ * or NULL for the caller's only session. */
+#pragma once
+
+#include "client/connection.h"
+#include "client/options.h"
+
+typedef struct SessionId {
+    char text[32];
+} SessionId;
+
+typedef struct StartRequest {
+    const Target *target;
+    const Sampling *sampling;
+    bool from_exec;
+    bool attach;
+} StartRequest;
+
+typedef enum Fetch {
+    FETCH_DUMP,
+    FETCH_STOP,
+    FETCH_STOP_AND_KEEP,
+} Fetch;
+
+/* Shows the daemon's warnings. */
+int session_start(Connection *connection, StartRequest request, SessionId *ret);
+/* Only sends the call. Its replies report progress, and the last one the end of sampling. */
+int session_begin_wait(Connection *connection, const char *id);
+/* ret_id may be NULL. */
+int session_fetch(Connection *connection, const char *id, Fetch fetch, Profile **ret, SessionId *ret_id);
+int session_discard(Connection *connection, const char *id);

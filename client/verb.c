@@ -1,0 +1,12 @@
+#include "client/verb.h"
+
+const Verb *const verbs[] = {
+    &verb_record, &verb_start, &verb_stop, &verb_dump, &verb_report, &verb_list, &verb_status, NULL,
+};
+
+const Verb *verb_by_name(const char *name) {
+    for (const Verb *const *verb = verbs; *verb; verb++)
+        if (streq((*verb)->name, name))
+            return *verb;
+    return NULL;
+}

@@ -1,0 +1,41 @@
+/* The verbs. Each is one file in verb/ and one row in verb.c. */
+#pragma once
+
+#include "client/options.h"
+
+/* What a verb takes besides options. */
+typedef enum Operand {
+    OPERAND_NONE,
+    OPERAND_ID,
+    OPERAND_COMMAND,
+} Operand;
+
+typedef struct Example {
+    const char *purpose;
+    const char *command;
+} Example;
+
+struct Verb {
+    const char *name;
+    const char *summary;
+    const char *usages[2]; /* what follows the name */
+    Example examples[4];
+    unsigned groups; /* OptionGroup */
+    Operand operand;
+    bool needs_target;
+    /* Returns the exit status, or a negative errno that it has logged. */
+    int (*run)(const Options *options);
+};
+
+/* In the order of --help. Ends with NULL. */
+extern const Verb *const verbs[];
+
+const Verb *verb_by_name(const char *name);
+
+extern const Verb verb_dump;
+extern const Verb verb_list;
+extern const Verb verb_record;
+extern const Verb verb_report;
+extern const Verb verb_start;
+extern const Verb verb_status;
+extern const Verb verb_stop;

@@ -1,0 +1,28 @@
+/* profctl dump: the profile so far. */
+#include "client/delivery.h"
+#include "client/session.h"
+#include "client/verb.h"
+
+static int run(const Options *options) {
+    _cleanup_(delivery_deinit) Delivery delivery = {};
+    _cleanup_(connection_freep) Connection *connection = NULL;
+    _cleanup_(profile_freep) Profile *profile = NULL;
+
+    int r = delivery_init(&delivery, options, REMEDY_OTHER_OUTPUT);
+    if (r >= 0)
+        r = connection_open(options->socket, &connection);
+    if (r >= 0)
+        r = session_fetch(connection, options->id, FETCH_DUMP, &profile, NULL);
+    return r < 0 ? r : delivery_write(&delivery, profile, REMEDY_OTHER_OUTPUT);
+}
+
+const Verb verb_dump = {
+    .name = "dump",
+    .summary = "Write a session's profile so far, and let it go on",
+    .usages = {"[ID] [OUTPUT]"},
+    .examples = {{"Look at your only session", "profctl dump"},
+                 {"Save what session 7 has", "profctl dump 7 -o so-far.json"}},
+    .groups = OPTIONS_OUTPUT,
+    .operand = OPERAND_ID,
+    .run = run,
+};

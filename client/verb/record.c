@@ -1,0 +1,275 @@
+/* profctl record: a session in the foreground, attached to our connection, so that it ends when we do.
+ *
+ * From before anything is started until the profile has arrived, signals are blocked and read from a
+ * descriptor. While a command runs they are the command's. Otherwise the first one ends sampling, and a later
+ * one gives up on a daemon that does not deliver. A command that was started is always waited for. */
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "client/child.h"
+#include "client/delivery.h"
+#include "client/last.h"
+#include "client/private-daemon.h"
+#include "client/session.h"
+#include "client/terminal.h"
+#include "client/verb.h"
+
+/* Signals closer together are one request: timeout(1), for one, signals both its child and the group. */
+#define SIGNAL_REPEAT_NS NS_PER_SEC
+/* The daemon can see a command exit this long before we can reap it. */
+#define REAP_DELAY_NS (250 * NS_PER_MS)
+
+typedef struct Recording {
+    const Options *options;
+    InheritedSignals inherited;
+    int signal_fd;
+    PrivateDaemon *daemon;
+    Connection *connection;
+    Child child;
+    SessionId id;
+    bool is_waiting;         /* for the end of sampling */
+    uint64_t interrupted_ns; /* 0 until a signal asks us to stop */
+    uint64_t started_ns, ended_ns;
+} Recording;
+
+static int take_signals(Recording *recording) {
+    struct sigaction on_hangup;
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    if (recording->options->command)
+        sigaddset(&signals, SIGQUIT);
+    /* Blocking it would undo nohup. */
+    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGHUP);
+
+    recording->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (recording->signal_fd < 0)
+        return log_error_errno(errno, "Cannot watch for signals: %m. Check the limit on open files.");
+    sigprocmask(SIG_BLOCK, &signals, &recording->inherited.mask);
+    /* If it is ignored, children leave no status behind. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &recording->inherited.on_child);
+    return 0;
+}
+
+static void release_signals(Recording *recording) {
+    struct signalfd_siginfo info;
+
+    if (recording->signal_fd < 0)
+        return;
+    while (read(recording->signal_fd, &info, sizeof(info)) > 0)
+        continue;
+    closep(&recording->signal_fd);
+    sigprocmask(SIG_SETMASK, &recording->inherited.mask, NULL);
+}
+
+static void disconnect(Recording *recording) {
+    child_deinit(&recording->child);
+    connection_free(TAKE_PTR(recording->connection));
+    private_daemon_free(TAKE_PTR(recording->daemon));
+}
+
+static void recording_deinit(Recording *recording) {
+    disconnect(recording);
+    release_signals(recording);
+}
+
+static bool should_stop(const Recording *recording) {
+    return recording->interrupted_ns || recording->child.state == CHILD_REAPED;
+}
+
+static int handle_signal(void *userdata) {
+    Recording *recording = userdata;
+    struct signalfd_siginfo info;
+
+    if (read(recording->signal_fd, &info, sizeof(info)) != sizeof(info))
+        return 0;
+
+    if (info.ssi_signo == SIGCHLD)
+        child_poll(&recording->child);
+    else if (recording->child.state == CHILD_RUNNING) {
+        /* What the terminal sends has reached the command already. */
+        if (info.ssi_code != SI_KERNEL)
+            kill(recording->child.pid, (int)info.ssi_signo);
+    } else if (!recording->interrupted_ns)
+        recording->interrupted_ns = monotonic_ns();
+    else if (monotonic_ns() - recording->interrupted_ns > SIGNAL_REPEAT_NS)
+        return log_error_errno(ECANCELED,
+                               "Interrupted again before the daemon answered. The profile is dropped.");
+    return recording->is_waiting && should_stop(recording) ? -EINTR : 0;
+}
+
+static int connect_to_daemon(Recording *recording) {
+    const char *socket = recording->options->socket;
+    int r = socket || geteuid() != 0 ? -EPERM : connection_try(NULL, &recording->connection);
+
+    if (error_is_no_daemon(r)) {
+        log_info("No daemon is running at " PROFD_SOCKET_DEFAULT ", so a private one serves this run.");
+        r = private_daemon_start(&recording->daemon, &recording->connection);
+    } else if (r < 0)
+        r = connection_open(socket, &recording->connection);
+    if (r >= 0)
+        connection_set_watch(recording->connection, (Watch){recording->signal_fd, handle_signal, recording});
+    return r;
+}
+
+/* With a target of its own, as in "record -a -- sleep 5", the command only sets the time. */
+static bool command_is_target(const Options *options) {
+    return options->command && !target_names_tasks(&options->target);
+}
+
+static int start(Recording *recording) {
+    const Options *options = recording->options;
+    Target target = options->target;
+    StartRequest request = {&target, &options->sampling, .from_exec = command_is_target(options),
+                            .attach = true};
+
+    int r = options->command ? child_hold(&recording->child, options->command, &recording->inherited) : 0;
+    if (r < 0)
+        return log_error_errno(r, "Cannot fork: %m. Check the limits on processes and memory.");
+
+    uint32_t pid = (uint32_t)recording->child.pid;
+    if (request.from_exec)
+        target.pids = (U32Vec){.items = &pid, .n = 1};
+    recording->started_ns = monotonic_ns();
+    r = session_start(recording->connection, request, &recording->id);
+    if (r >= 0 && options->command && recording->interrupted_ns)
+        return log_error_errno(ECANCELED, "Interrupted before %s was run.", options->command[0]);
+    return r;
+}
+
+static void show_progress(json_object *session) {
+    char line[160];
+
+    snprintf(line, sizeof(line), "Recording for %s: %s, %" PRIu64 " lost. Ctrl-C ends it.",
+             human_span(json_get_u64(session, "duration_us") / 100000 * 100000).text,
+             human_count(json_get_u64(session, "samples"), "sample", "samples").text,
+             json_get_u64(session, "lost"));
+    terminal_progress(line);
+}
+
+static int wait_for_end(Recording *recording) {
+    /* The terminal is the command's. */
+    bool shows_progress = !recording->options->command;
+    json_object *reply;
+
+    int r = session_begin_wait(recording->connection, recording->id.text);
+    recording->is_waiting = true;
+    while (r >= 0 && !should_stop(recording) && (r = connection_receive(recording->connection, &reply)) > 0)
+        if (shows_progress)
+            show_progress(json_get(reply, "session"));
+    recording->is_waiting = false;
+    recording->ended_ns = monotonic_ns();
+
+    if (shows_progress)
+        terminal_progress("");
+    return r == -EINTR ? 0 : r;
+}
+
+static void wait_for_command(Recording *recording) {
+    while (recording->child.state == CHILD_RUNNING) {
+        (void)poll(&(struct pollfd){.fd = recording->signal_fd, .events = POLLIN}, 1, -1);
+        (void)handle_signal(recording);
+    }
+}
+
+static bool sampled_whole_command(const Recording *recording) {
+    const Options *options = recording->options;
+    uint64_t duration_ns = options->sampling.duration_us * NS_PER_US, reaped_ns = recording->child.reaped_ns;
+
+    if (options->target.cpus.n || options->target.no_children ||
+        (duration_ns && reaped_ns - recording->started_ns > duration_ns))
+        return false;
+    return reaped_ns < recording->ended_ns + REAP_DELAY_NS;
+}
+
+/* The daemon knows the command only as a pid, and cannot ask a process that is gone for its CPU time. */
+static int describe_command(const Recording *recording, Profile *profile) {
+    _cleanup_(buffer_deinit) Buffer line = {};
+
+    for (char **word = recording->options->command; *word; word++) {
+        const char *quote = !**word || strpbrk(*word, " \t\n;|&<>()$*?\"") ? "'" : "";
+        buffer_printf(&line, "%s%s%s%s", line.size ? " " : "", quote, *word, quote);
+    }
+    if (sampled_whole_command(recording)) {
+        profile->info.has_target_cpu = true;
+        profile->info.target_cpu_us = recording->child.cpu_us;
+    }
+    return profile_add_string(profile, buffer_text(&line), &profile->info.target) < 0 ? log_oom() : 0;
+}
+
+/* The profile is fetched as soon as sampling ends: a daemon that is shutting down does not wait long. */
+static int collect(Recording *recording, Profile **ret) {
+    int r = wait_for_end(recording);
+
+    if (r >= 0)
+        r = session_fetch(recording->connection, recording->id.text, FETCH_STOP, ret, NULL);
+    disconnect(recording);
+    wait_for_command(recording);
+    if (r >= 0 && command_is_target(recording->options))
+        r = describe_command(recording, *ret);
+    return r;
+}
+
+static int deliver(const Delivery *delivery, const Profile *profile, bool is_saved) {
+    _cleanup_(buffer_deinit) Buffer path = {};
+    _cleanup_(buffer_deinit) Buffer remedy = {};
+
+    if (is_saved && last_profile_path(&path) >= 0)
+        buffer_printf(&remedy, "The profile is kept in %s; run \"profctl report\" with another -o.",
+                      buffer_text(&path));
+    else
+        buffer_put_text(&remedy, "Record again with another -o.");
+    return delivery_write(delivery, profile, buffer_text(&remedy));
+}
+
+static int run(const Options *options) {
+    _cleanup_(recording_deinit) Recording recording = {.options = options, .signal_fd = -1};
+    _cleanup_(delivery_deinit) Delivery delivery = {};
+    _cleanup_(profile_freep) Profile *profile = NULL;
+
+    int r = delivery_init(&delivery, options, REMEDY_OTHER_OUTPUT);
+    if (r >= 0)
+        r = take_signals(&recording);
+    if (r >= 0)
+        r = connect_to_daemon(&recording);
+    if (r >= 0)
+        r = start(&recording);
+    if (r < 0)
+        return r;
+
+    r = options->command ? child_release(&recording.child) : 0;
+    if (r < 0) {
+        (void)log_error_errno(r, "Cannot run %s: %m. Check its %s.", options->command[0],
+                              r == -ENOENT ? "name and PATH" : "type and permissions");
+        return r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    }
+
+    r = collect(&recording, &profile);
+    if (r < 0)
+        return r;
+    bool is_saved = last_profile_save(profile);
+    release_signals(&recording);
+    r = deliver(&delivery, profile, is_saved);
+    return r < 0 ? r : recording.child.exit_status;
+}
+
+const Verb verb_record = {
+    .name = "record",
+    .summary = "Profile a command, or a target until Ctrl-C, and write the profile",
+    .usages = {"[SAMPLING] [OUTPUT] -- CMD...", "TARGET [SAMPLING] [OUTPUT]"},
+    .examples = {{"Profile a command and its children", "profctl record -- make -j8"},
+                 {"Profile two running processes for ten seconds", "profctl record -p 1234,1240 -d 10s"},
+                 {"Save everything, and read the report too", "profctl record -o run.json -o - -- ./server"},
+                 {"Sample all that you may see on CPU 3", "profctl record -a -C 3 -d 5s -o cpu3.folded"}},
+    .groups = OPTIONS_TARGET | OPTIONS_SAMPLING | OPTIONS_OUTPUT,
+    .operand = OPERAND_COMMAND,
+    .needs_target = true,
+    .run = run,
+};

@@ -1,0 +1,138 @@
+/* profctl status: the daemon's sampler, rings, model, cost, losses and limits. */
+#include <inttypes.h>
+
+#include "client/connection.h"
+#include "client/terminal.h"
+#include "client/verb.h"
+
+#define LABEL_WIDTH 10
+#define KEY_WIDTH 28
+
+static void put_label(Buffer *out, Style style, const char *label) {
+    put_coloured(out, style, COLOUR_BOLD, "%-*s", LABEL_WIDTH, label);
+}
+
+static Phrase count_of(json_object *object, const char *key, const char *singular) {
+    return human_count(json_get_u64(object, key), singular, key);
+}
+
+static Phrase human_frequency(uint64_t hz) {
+    return human_count(hz, "Hz", "Hz");
+}
+
+/* The daemon chooses the keys. A key's ending gives the unit of its value. */
+static void put_quantity(Buffer *out, const char *key, uint64_t value) {
+    static const struct {
+        const char *ending;
+        Phrase (*spell)(uint64_t value);
+    } units[] = {{"_bytes", human_size}, {"_us", human_span}, {"_hz", human_frequency}};
+    size_t size = strlen(key);
+    char words[64];
+    Phrase quantity;
+
+    snprintf(quantity.text, sizeof(quantity.text), "%" PRIu64, value);
+    ARRAY_FOREACH(unit, units)
+        if (endswith(key, unit->ending)) {
+            size -= strlen(unit->ending);
+            quantity = unit->spell(value);
+        }
+
+    snprintf(words, sizeof(words), "%-*.*s", KEY_WIDTH, (int)size, key);
+    for (char *at = words; (at = strchr(at, '_'));)
+        *at = ' ';
+    put_inert(out, words);
+    buffer_printf(out, " %s\n", quantity.text);
+}
+
+static void put_quantities(Buffer *out, Style style, const char *label, json_object *quantities) {
+    int indent = 0;
+
+    put_label(out, style, label);
+    if (!json_object_is_type(quantities, json_type_object) || json_object_object_length(quantities) == 0) {
+        buffer_put_text(out, "none\n");
+        return;
+    }
+    json_object_object_foreach(quantities, key, value) {
+        buffer_printf(out, "%*s", indent, "");
+        put_quantity(out, key, json_object_get_uint64(value));
+        indent = LABEL_WIDTH;
+    }
+}
+
+static void put_identity(Buffer *out, Style style, json_object *status) {
+    const char *reason = json_get_string(status, "sampler_reason");
+
+    put_label(out, style, "Daemon");
+    buffer_put_text(out, "profd ");
+    put_inert(out, json_get_string(status, "version"));
+    buffer_printf(out, ", pid %" PRIu64 ", up %s\n", json_get_u64(status, "pid"),
+                  human_span(json_get_u64(status, "uptime_us")).text);
+
+    put_label(out, style, "Sampler");
+    put_inert(out, json_get_string(status, "sampler"));
+    buffer_put_text(out, *reason ? ": " : "");
+    put_inert(out, reason);
+    buffer_put_char(out, '\n');
+
+    put_label(out, style, "Access");
+    buffer_put_text(out, json_get_bool(status, "admin")
+                             ? "everything\n"
+                             : "your own processes; sessions and model count only those\n");
+}
+
+static void put_resources(Buffer *out, Style style, json_object *status) {
+    json_object *rings = json_get(status, "rings"), *model = json_get(status, "model");
+    json_object *cost = json_get(status, "cost");
+
+    put_label(out, style, "Sessions");
+    buffer_printf(out, "%" PRIu64 "\n", json_get_u64(status, "sessions"));
+
+    put_label(out, style, "Rings");
+    buffer_printf(out, "%s, %s for the model, %s for samples\n",
+                  human_count(json_get_u64(rings, "cpus"), "CPU", "CPUs").text,
+                  human_size(json_get_u64(rings, "model_bytes")).text,
+                  human_size(json_get_u64(rings, "sample_bytes")).text);
+
+    put_label(out, style, "Model");
+    buffer_printf(out, "%s, %s, %s%s\n", count_of(model, "processes", "process").text,
+                  count_of(model, "threads", "thread").text, count_of(model, "mappings", "mapping").text,
+                  json_get_bool(model, "seeded") ? "" : " (still reading /proc)");
+
+    put_label(out, style, "Cost");
+    buffer_printf(out, "%s of CPU, %s of memory, %s\n", human_span(json_get_u64(cost, "cpu_us")).text,
+                  human_size(json_get_u64(cost, "memory_bytes")).text,
+                  count_of(cost, "helpers", "helper").text);
+}
+
+static int run(const Options *options) {
+    _cleanup_(connection_freep) Connection *connection = NULL;
+    _cleanup_(buffer_deinit) Buffer out = {};
+    Style style = terminal_style(STDOUT_FILENO);
+    json_object *reply;
+
+    int r = connection_open(options->socket, &connection);
+    if (r >= 0)
+        r = connection_call(connection, "GetStatus", json_object_new_object(), &reply);
+    if (r < 0)
+        return r;
+
+    json_object *status = json_get(reply, "status");
+    if (options->json)
+        return terminal_print_json(status);
+
+    put_identity(&out, style, status);
+    put_resources(&out, style, status);
+    put_quantities(&out, style, "Losses", json_get(status, "losses"));
+    put_quantities(&out, style, "Limits", json_get(status, "limits"));
+    return terminal_print(&out);
+}
+
+const Verb verb_status = {
+    .name = "status",
+    .summary = "Show the daemon's sampler, cost, losses and limits",
+    .usages = {"[--json]"},
+    .examples = {{"Check on the daemon", "profctl status"},
+                 {"See which sampler is in use", "profctl status --json | jq -r .sampler"}},
+    .groups = OPTIONS_LISTING,
+    .run = run,
+};

@@ -1,3 +1,4 @@
 subdir('helper')
 subdir('unwind')
+subdir('cfi')
 subdir('worker')

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "daemon/unwind/format.h"
 
 /* General registers by DWARF number. */
 #define REGISTERS_MAX 32
@@ -21,3 +22,16 @@ bool arch_registers_from_kernel(Cursor *pt_regs, Registers *ret);
 bool arch_registers_from_perf(Cursor *values, Registers *ret);
 
 uint64_t arch_stack_pointer(const Registers *registers);
+
+typedef struct ArchUnwind {
+    unsigned sp, fp;
+    unsigned pc;     /* the number by which expressions ask for the program counter */
+    unsigned result; /* of a system call */
+    uint64_t red_zone_bytes;
+    uint64_t signature_mask; /* the bits of a signed return address that are not address */
+    /* Steps over a frame record, the two words that the frame pointer points to. It has this one save. */
+    Rule record_rule;
+    Location record_save;
+} ArchUnwind;
+
+extern const ArchUnwind arch_unwind;

@@ -1,0 +1,8 @@
+# Of elfutils, only the constants in dwarf.h.
+dwarf_h_dep = dependency('libdw').partial_dependency(compile_args: true, includes: true)
+
+libunwinder = static_library('unwinder',
+  'arch-@0@.c'.format(host_machine.cpu_family()), 'expression.c', 'machine.c', 'table.c', 'unwind.c',
+  dependencies: [base_dep, dwarf_h_dep],
+)
+unwind_dep = declare_dependency(link_with: libunwinder, dependencies: base_dep)

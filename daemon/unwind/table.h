@@ -1,7 +1,8 @@
 /* A file's unwind rules, flat and sorted. The worker builds the bytes; the daemon validates them once. */
 #pragma once
 
-#include "base/macro.h"
+#include "base/cursor.h"
+#include "daemon/unwind/format.h"
 
 typedef struct UnwindTable UnwindTable;
 
@@ -19,3 +20,9 @@ bool unwind_table_bias(const UnwindTable *table, uint64_t start, uint64_t size, 
 
 /* Where the function around one of the file's addresses starts, or 0 if CFI does not say. */
 uint64_t unwind_table_function(const UnwindTable *table, uint64_t address);
+
+/* The rule for one of the file's addresses; never NULL. The table caches the answer. */
+const Rule *unwind_table_rule(UnwindTable *table, uint64_t address);
+/* These take a rule or a location of the same table. */
+const Location *unwind_table_saves(const UnwindTable *table, const Rule *rule);
+Cursor unwind_table_expression(const UnwindTable *table, const Location *location);

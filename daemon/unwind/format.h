@@ -1,0 +1,75 @@
+/* The bytes of an unwind table, as the worker writes them and the daemon reads them, in host order:
+ *
+ *     TableHeader, TableSegment[], TableRow[], function starts (uint32_t[]), Rule[], Location[], expressions
+ *
+ * Rows and function starts are offsets from the header's base, strictly ascending. Nothing has padding, and
+ * nothing is particular to one architecture: registers go by their DWARF numbers. */
+#pragma once
+
+#include <stdint.h>
+
+#define TABLE_MAGIC UINT64_C(0x31646e69776e75) /* "unwind1" */
+#define TABLE_SEGMENTS_MAX 64
+
+typedef struct TableHeader {
+    uint64_t magic;
+    uint64_t base;
+    uint32_t n_segments, n_rows, n_functions, n_rules, n_saves, expressions_size;
+} TableHeader;
+
+/* An executable PT_LOAD segment; the size is that in the file. */
+typedef struct TableSegment {
+    uint64_t address, offset, size;
+} TableSegment;
+
+/* The rule holds from here to the next row. */
+typedef struct TableRow {
+    uint32_t start;
+    uint32_t rule;
+} TableRow;
+
+typedef enum LocationKind {
+    LOCATION_UNDEFINED,
+    LOCATION_AT_CFA,        /* in memory at CFA + offset */
+    LOCATION_IS_CFA,        /* CFA + offset */
+    LOCATION_IS_REGISTER,   /* register `operand` + offset */
+    LOCATION_AT_EXPRESSION, /* in memory where the `operand` bytes at `offset` in the expressions say */
+    LOCATION_IS_EXPRESSION,
+    LOCATION_KIND_COUNT,
+} LocationKind;
+
+/* How to get one of the caller's values. */
+typedef struct Location {
+    uint8_t kind;   /* LocationKind */
+    uint8_t target; /* for a save: the register that it restores */
+    uint16_t operand;
+    int32_t offset;
+} Location;
+
+typedef enum RuleKind {
+    RULE_NONE, /* nothing is known about this code */
+    RULE_ROOT, /* a thread's entry: there is no caller */
+    RULE_STEP,
+    RULE_KIND_COUNT,
+} RuleKind;
+
+enum {
+    /* A signal trampoline: the "caller" was interrupted, and may be on another stack. */
+    RULE_FLAG_SIGNAL = 1 << 0,
+    /* Just after clone(), where two threads run the same code. For the new one this is the root. */
+    RULE_FLAG_CLONED = 1 << 1,
+    /* The return address carries an authentication code. */
+    RULE_FLAG_SIGNED = 1 << 2,
+};
+
+/* The caller's stack pointer is the CFA, unless a save says otherwise. Registers that are neither kept nor
+ * saved are lost. */
+typedef struct Rule {
+    uint8_t kind; /* RuleKind */
+    uint8_t flags;
+    uint16_t n_saves;
+    uint32_t first_save;
+    uint32_t kept; /* bit n: register n still has the caller's value */
+    Location cfa;  /* LOCATION_IS_REGISTER or LOCATION_IS_EXPRESSION */
+    Location return_address;
+} Rule;

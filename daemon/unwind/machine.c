@@ -1,0 +1,75 @@
+/* Reads of a snapshot's memory that miss the current piece, and the blame for those that fail. */
+#include "daemon/unwind/machine.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are assembled low byte first");
+
+void machine_init(Machine *machine, const Snapshot *snapshot) {
+    *machine = (Machine){.registers = snapshot->registers, .snapshot = snapshot};
+    if (snapshot->n_pieces)
+        machine->piece = snapshot->pieces[0];
+}
+
+static bool piece_contains(const StackPiece *piece, uint64_t address) {
+    return address - piece->address < piece->size;
+}
+
+static bool machine_seek(Machine *machine, uint64_t address) {
+    const Snapshot *snapshot = machine->snapshot;
+
+    if (piece_contains(&machine->piece, address))
+        return true;
+    for (size_t i = 0; i < snapshot->n_pieces; i++)
+        if (piece_contains(&snapshot->pieces[i], address)) {
+            machine->piece = snapshot->pieces[i];
+            return true;
+        }
+    return false;
+}
+
+/* Bytewise, because a value may straddle two pieces that touch. */
+static bool read_pieces(Machine *machine, uint64_t address, size_t size, uint64_t *ret) {
+    uint64_t value = 0;
+
+    for (size_t i = 0; i < size; i++) {
+        if (!machine_seek(machine, address + i))
+            return false;
+        value |= (uint64_t)machine->piece.bytes[address + i - machine->piece.address] << (8 * i);
+    }
+    *ret = value;
+    return true;
+}
+
+/* The chain is never followed for its own sake. A link is just two words of memory, which count only when a
+ * rule asks for exactly their address. Walks go up the chain, so the search never turns back. */
+static bool read_links(Machine *machine, uint64_t address, uint64_t *ret) {
+    for (size_t i = machine->link; i < machine->snapshot->n_links; i++) {
+        const FrameLink *link = &machine->snapshot->links[i];
+
+        if (address == link->address || address == link->address + sizeof(link->next)) {
+            *ret = address == link->address ? link->next : link->return_address;
+            machine->link = i;
+            return true;
+        }
+    }
+    machine->link = machine->snapshot->n_links;
+    return false;
+}
+
+static Truncation blame(const Snapshot *snapshot, uint64_t address) {
+    uint64_t lowest = arch_stack_pointer(&snapshot->registers) - arch_unwind.red_zone_bytes;
+
+    if (!snapshot->n_pieces || address >= snapshot->pieces[snapshot->n_pieces - 1].address)
+        return snapshot->beyond_end != TRUNCATION_NONE ? snapshot->beyond_end : TRUNCATION_BAD_CFI;
+    for (size_t i = 0; i < snapshot->n_pieces; i++)
+        lowest = MIN(lowest, snapshot->pieces[i].address);
+    return address >= lowest ? TRUNCATION_UNREADABLE : TRUNCATION_BAD_CFI;
+}
+
+Truncation machine_read(Machine *machine, uint64_t address, size_t size, uint64_t *ret) {
+    assert(size >= 1 && size <= sizeof(*ret));
+
+    if (read_pieces(machine, address, size, ret) ||
+        (size == sizeof(*ret) && read_links(machine, address, ret)))
+        return TRUNCATION_NONE;
+    return blame(machine->snapshot, address);
+}

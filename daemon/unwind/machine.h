@@ -1,0 +1,43 @@
+/* The registers of the frame that a walk has reached, and the memory that the snapshot holds. Reads return
+ * TRUNCATION_NONE, or the reason why the value cannot be had.
+ *
+ * A saved register is remembered by its address and read only on demand. Most are never needed, and so one
+ * that lies in a hole costs nothing unless it is. */
+#pragma once
+
+#include "daemon/unwind/snapshot.h"
+
+typedef struct Machine {
+    Registers registers;
+    uint32_t in_memory; /* bit n: registers.values[n] is where the value is */
+    const Snapshot *snapshot;
+    StackPiece piece; /* the one last read */
+    size_t link;      /* likewise */
+} Machine;
+
+void machine_init(Machine *machine, const Snapshot *snapshot);
+
+/* Reads an integer of one to eight bytes. */
+Truncation machine_read(Machine *machine, uint64_t address, size_t size, uint64_t *ret);
+
+static inline Truncation machine_read_word(Machine *machine, uint64_t address, uint64_t *ret) {
+    uint64_t offset = address - machine->piece.address;
+
+    if (offset >= machine->piece.size || machine->piece.size - offset < sizeof(*ret))
+        return machine_read(machine, address, sizeof(*ret), ret);
+    memcpy(ret, machine->piece.bytes + offset, sizeof(*ret));
+    return TRUNCATION_NONE;
+}
+
+static inline Truncation machine_register(Machine *machine, uint64_t number, uint64_t *ret) {
+    if (number == arch_unwind.pc) {
+        *ret = machine->registers.pc;
+        return TRUNCATION_NONE;
+    }
+    if (number >= REGISTERS_MAX || !(machine->registers.known >> number & 1))
+        return TRUNCATION_BAD_CFI;
+    if (machine->in_memory >> number & 1)
+        return machine_read_word(machine, machine->registers.values[number], ret);
+    *ret = machine->registers.values[number];
+    return TRUNCATION_NONE;
+}

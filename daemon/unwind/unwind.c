@@ -1,0 +1,217 @@
+/* The walk. Each step applies one rule to the registers of a frame and yields those of its caller. The stack
+ * pointer rises with every step, but for the few exceptions in check_progress(), so no frame is met twice. */
+#include "daemon/unwind/unwind.h"
+
+#include "daemon/unwind/expression.h"
+
+/* Stacks go back and forth between a few files. */
+#define RECENT_CODES 4
+/* Only a handler on a signal stack can lie above the code that it interrupted. */
+#define DESCENTS_MAX 4
+
+typedef struct Walk {
+    Machine machine;
+    bool interrupted; /* the program counter is the next instruction, not a return address */
+    unsigned n_descents, expression_steps_left;
+
+    CodeLocator *locate;
+    void *userdata;
+    Code recent[RECENT_CODES];
+    size_t n_located;
+} Walk;
+
+/* A value, or the address that has it. */
+typedef struct Place {
+    uint64_t word;
+    bool in_memory;
+} Place;
+
+static const Code *walk_locate(Walk *walk, uint64_t address) {
+    for (size_t i = 0; i < MIN(walk->n_located, RECENT_CODES); i++)
+        if (address >= walk->recent[i].start && address < walk->recent[i].end)
+            return &walk->recent[i];
+
+    Code *code = &walk->recent[walk->n_located++ % RECENT_CODES];
+    *code = walk->locate(walk->userdata, address);
+    return code;
+}
+
+/* The CFA is NULL while it is itself being computed. */
+static inline Truncation find_place(Walk *walk, const UnwindTable *table, const Location *location,
+                                    const uint64_t *cfa, Place *ret) {
+    Truncation failure;
+
+    ret->in_memory = location->kind == LOCATION_AT_CFA || location->kind == LOCATION_AT_EXPRESSION;
+    if (cfa && (location->kind == LOCATION_AT_CFA || location->kind == LOCATION_IS_CFA)) {
+        ret->word = *cfa + (uint64_t)location->offset;
+        return TRUNCATION_NONE;
+    }
+    if (location->kind == LOCATION_IS_REGISTER) {
+        failure = machine_register(&walk->machine, location->operand, &ret->word);
+        ret->word += (uint64_t)location->offset;
+        return failure;
+    }
+    if (location->kind == LOCATION_AT_EXPRESSION || location->kind == LOCATION_IS_EXPRESSION)
+        return expression_evaluate(unwind_table_expression(table, location), &walk->machine, cfa,
+                                   &walk->expression_steps_left, &ret->word);
+    return TRUNCATION_BAD_CFI;
+}
+
+static inline Truncation find_value(Walk *walk, const UnwindTable *table, const Location *location,
+                                    const uint64_t *cfa, uint64_t *ret) {
+    Place place = {};
+    Truncation failure = find_place(walk, table, location, cfa, &place);
+
+    if (failure != TRUNCATION_NONE)
+        return failure;
+    if (place.in_memory)
+        return machine_read_word(&walk->machine, place.word, ret);
+    *ret = place.word;
+    return TRUNCATION_NONE;
+}
+
+static bool check_progress(Walk *walk, const Rule *rule, uint64_t caller_sp) {
+    uint64_t sp = walk->machine.registers.values[arch_unwind.sp];
+
+    if (caller_sp > sp)
+        return true;
+    if (rule->flags & RULE_FLAG_SIGNAL)
+        return caller_sp != sp && walk->n_descents++ < DESCENTS_MAX;
+    /* Code that has called nothing may hold its return address in a register, as vfork() does. */
+    return caller_sp == sp && walk->interrupted && rule->return_address.kind == LOCATION_IS_REGISTER;
+}
+
+/* Every location speaks of the callee's registers, so all are evaluated before any is changed. */
+static Truncation restore_registers(Walk *walk, const UnwindTable *table, const Rule *rule,
+                                    const Location *saves, uint64_t cfa) {
+    Machine *machine = &walk->machine;
+    uint32_t known = machine->registers.known & rule->kept, in_memory = machine->in_memory & rule->kept;
+    uint64_t words[REGISTERS_MAX], sp = cfa;
+    size_t n_saves = rule->n_saves;
+
+    for (size_t i = 0; i < n_saves; i++) {
+        uint32_t bit = 1U << saves[i].target;
+        Place place = {};
+
+        if (saves[i].target == arch_unwind.sp) {
+            Truncation failure = find_value(walk, table, &saves[i], &cfa, &sp);
+            if (failure != TRUNCATION_NONE)
+                return failure;
+        } else if (find_place(walk, table, &saves[i], &cfa, &place) == TRUNCATION_NONE) {
+            known |= bit;
+            in_memory = place.in_memory ? in_memory | bit : in_memory & ~bit;
+        } else
+            known &= ~bit;
+        words[i] = place.word;
+    }
+    if (!check_progress(walk, rule, sp))
+        return TRUNCATION_BAD_CFI;
+
+    for (size_t i = 0; i < n_saves; i++)
+        machine->registers.values[saves[i].target] = words[i];
+    machine->registers.values[arch_unwind.sp] = sp;
+    machine->registers.known = known | 1U << arch_unwind.sp;
+    machine->in_memory = in_memory & ~(1U << arch_unwind.sp);
+    return TRUNCATION_NONE;
+}
+
+static Truncation step(Walk *walk, const UnwindTable *table, const Rule *rule, const Location *saves) {
+    uint64_t cfa = 0, pc = 0;
+
+    Truncation failure = find_value(walk, table, &rule->cfa, NULL, &cfa);
+    if (failure == TRUNCATION_NONE)
+        failure = find_value(walk, table, &rule->return_address, &cfa, &pc);
+    if (failure == TRUNCATION_NONE)
+        failure = restore_registers(walk, table, rule, saves, cfa);
+    if (failure != TRUNCATION_NONE)
+        return failure;
+
+    walk->machine.registers.pc = rule->flags & RULE_FLAG_SIGNED ? pc & ~arch_unwind.signature_mask : pc;
+    walk->interrupted = rule->flags & RULE_FLAG_SIGNAL;
+    return TRUNCATION_NONE;
+}
+
+/* Generated code cannot be inspected, so a frame pointer that points into the live stack is believed. */
+static Truncation step_by_frame_pointer(Walk *walk) {
+    uint64_t fp = 0;
+    Truncation failure = machine_register(&walk->machine, arch_unwind.fp, &fp);
+
+    if (failure == TRUNCATION_NONE) {
+        if (fp % sizeof(fp) != 0 || fp < arch_stack_pointer(&walk->machine.registers))
+            return TRUNCATION_NO_CFI;
+        failure = step(walk, NULL, &arch_unwind.record_rule, &arch_unwind.record_save);
+    }
+    return failure == TRUNCATION_BAD_CFI ? TRUNCATION_NO_CFI : failure;
+}
+
+static bool is_root(Walk *walk, const Rule *rule) {
+    uint64_t result = 0;
+
+    if (rule->flags & RULE_FLAG_CLONED)
+        return machine_register(&walk->machine, arch_unwind.result, &result) == TRUNCATION_NONE &&
+               result == 0;
+    return rule->kind == RULE_ROOT;
+}
+
+/* Moves on to the caller, or returns false with the way the stack ends. */
+static bool walk_leave(Walk *walk, const Code *code, uint64_t address, Frame *frame, Truncation *ret_end) {
+    if (code->kind == CODE_ANONYMOUS)
+        *ret_end = step_by_frame_pointer(walk);
+    else if (code->kind == CODE_UNREADABLE)
+        *ret_end = TRUNCATION_NO_FILE;
+    else {
+        const Rule *rule = unwind_table_rule(code->table, address - code->bias);
+
+        if (rule->flags & RULE_FLAG_SIGNAL && !walk->interrupted)
+            frame->role = FRAME_TRAMPOLINE;
+        if (is_root(walk, rule)) {
+            *ret_end = TRUNCATION_NONE;
+            return false;
+        }
+        *ret_end = rule->kind == RULE_STEP
+                       ? step(walk, code->table, rule, unwind_table_saves(code->table, rule))
+                       : TRUNCATION_NO_CFI;
+    }
+    return *ret_end == TRUNCATION_NONE;
+}
+
+int unwind(const Snapshot *snapshot, CodeLocator *locate, void *userdata, Frame *frames, Unwound *ret) {
+    Walk walk = {
+        .interrupted = true,
+        .expression_steps_left = EXPRESSION_STEPS_MAX,
+        .locate = locate,
+        .userdata = userdata,
+    };
+    Truncation end = TRUNCATION_NONE;
+    size_t n = 0;
+
+    machine_init(&walk.machine, snapshot);
+    for (;;) {
+        if (n == UNWIND_FRAMES_MAX) {
+            end = TRUNCATION_DEPTH;
+            break;
+        }
+
+        /* After a call that never returns comes another function, or the end of the mapping. */
+        uint64_t pc = walk.machine.registers.pc, address = walk.interrupted ? pc : pc - 1;
+        const Code *code = walk_locate(&walk, address);
+        if (code->kind == CODE_PENDING)
+            return -EAGAIN;
+        if (code->kind == CODE_UNMAPPED) {
+            end = TRUNCATION_UNMAPPED;
+            break;
+        }
+
+        Frame *frame = &frames[n++];
+        *frame = (Frame){
+            .owner = code->owner,
+            .address = pc - code->bias,
+            .kind = code->kind == CODE_ANONYMOUS ? FRAME_JIT : FRAME_NATIVE,
+            .role = walk.interrupted ? FRAME_INTERRUPTED : FRAME_RETURN,
+        };
+        if (!walk_leave(&walk, code, address, frame, &end))
+            break;
+    }
+    *ret = (Unwound){.n_frames = n, .truncation = end};
+    return 0;
+}

@@ -294,13 +294,12 @@ static int sort_siblings(View *view) {
     ViewNode *nodes = view->nodes.items;
 
     VEC_FOREACH(parent, &view->nodes) {
-        if (parent->first_child == VIEW_NONE || nodes[parent->first_child].next_sibling == VIEW_NONE)
-            continue;
         for (uint32_t child = parent->first_child; child != VIEW_NONE; child = nodes[child].next_sibling)
             if (VEC_PUSH(&children, child) < 0)
                 return -ENOMEM;
 
-        qsort_r(children.items, children.n, sizeof(uint32_t), compare_siblings, view);
+        if (children.n > 1)
+            qsort_r(children.items, children.n, sizeof(uint32_t), compare_siblings, view);
         for (parent->first_child = VIEW_NONE; children.n;) {
             uint32_t child = children.items[--children.n];
             nodes[child].next_sibling = parent->first_child;

@@ -94,8 +94,8 @@ static int handle_signal(void *userdata) {
     if (info.ssi_signo == SIGCHLD)
         child_poll(&recording->child);
     else if (recording->child.state == CHILD_RUNNING) {
-        /* What the terminal sends has reached the command already. */
-        if (info.ssi_code != SI_KERNEL)
+        /* The terminal's keys have reached the command already. A hangup may go to us alone. */
+        if (info.ssi_code != SI_KERNEL || info.ssi_signo == SIGHUP)
             kill(recording->child.pid, (int)info.ssi_signo);
     } else if (!recording->interrupted_ns)
         recording->interrupted_ns = monotonic_ns();

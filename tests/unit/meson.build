@@ -6,6 +6,7 @@ unit_data = []
 
 subdir('base')
 subdir('proto')
+subdir('client')
 subdir('helper')
 subdir('worker')
 

@@ -1,0 +1,245 @@
+profctl(1)
+
+# NAME
+
+profctl - find out where programs spend their CPU time
+
+# SYNOPSIS
+
+*profctl record* [_SAMPLING_] [_OUTPUT_] *--* _CMD_...++
+*profctl record* _TARGET_ [_SAMPLING_] [_OUTPUT_]++
+*profctl start* _TARGET_ [_SAMPLING_]++
+*profctl stop*|*dump* [_ID_] [_OUTPUT_]++
+*profctl report* [*-i* _FILE_] [_OUTPUT_]++
+*profctl list*|*status* [*--json*]
+
+# DESCRIPTION
+
+*profctl* asks *profd*(8) to sample call stacks, and writes the result. It needs
+no privileges, and the programs need neither frame pointers nor a rebuild. You
+can profile your own processes; administrators can profile everything.
+
+Data goes to stdout. Warnings, progress and a closing line go to stderr. That
+line counts the samples, those that were lost and those whose stack is
+truncated; it adds how often the kernel throttled the timer and how many samples
+were withheld from you, if any. A profile of fewer than 50 samples also says why
+it is so thin.
+
+# VERBS
+
+*record* [_SAMPLING_] [_OUTPUT_] *--* _CMD_...
+	Run _CMD_ as yourself, and profile it and its descendants until it exits.
+	With *--duration*, sampling ends early and _CMD_ is still waited for. Ctrl-C
+	goes to _CMD_, and a SIGINT, SIGTERM, SIGHUP or SIGQUIT that is sent to
+	*profctl* is passed on. With *--pid*, *--tid* or *--all*, that target is
+	profiled instead, for as long as _CMD_ runs.
+
+*record* _TARGET_ [_SAMPLING_] [_OUTPUT_]
+	Profile until *--duration* has passed, the target has exited, the daemon
+	shuts down, or SIGINT, SIGTERM or SIGHUP arrives. A second signal, more than
+	a second later, gives up on a daemon that does not answer.
+
+	When root runs either form, no socket is named and no daemon listens at the
+	default path, *profctl* starts a private daemon for that run, and says so.
+
+*start* _TARGET_ [_SAMPLING_]
+	Start a session that outlives the command, and print its ID. When its
+	duration has passed or its target has exited, the result waits for *stop*.
+
+*stop* [_ID_] [_OUTPUT_]
+	End a session and write its profile. _ID_ is an ID or a name, and is
+	optional if you have one session. If an output cannot be written, the
+	session is kept, and *stop* can be run again.
+
+*dump* [_ID_] [_OUTPUT_]
+	Write the profile so far. The session goes on.
+
+*report* [*-i* _FILE_] [_OUTPUT_]
+	Show or convert a profile that was saved as JSON; *-* is stdin. Without *-i*
+	(*--input*), it takes the last one that you got from *record* or *stop*. It
+	needs no daemon.
+
+*list* [*--json*]
+	List your sessions. The JSON is an array of *Session* objects, as in
+	*profd-protocol*(7).
+
+*status* [*--json*]
+	Show the daemon's sampler, rings, model, own cost and losses, and the limits
+	that apply to you. The JSON is a *Status* object.
+
+# TARGET
+
+Values of one kind add up, and different kinds narrow each other. Write a list
+as *-p 1,2,3* or *-p 1 2 3*, or repeat the option.
+
+*-p*, *--pid* _PID_...
+	These processes, with their threads and descendants, present and future. A
+	dead pid among live ones is a warning.
+
+*--no-children*
+	Leave out the descendants.
+
+*-t*, *--tid* _TID_...
+	These threads.
+
+*-a*, *--all*
+	Everything that you may see.
+
+*-C*, *--cpu* _CPU_...
+	Only what runs on these CPUs, such as *0,2-5*.
+
+# SAMPLING
+
+*-F*, *--frequency* _HZ_
+	Samples per second of CPU time. The default is 999, or 99 if the target
+	names no process or thread. *profctl status* shows your limit.
+
+*-d*, *--duration* _SPAN_
+	End sampling after this long: *30*, *250ms*, *1h30m*.
+
+*--user-only*
+	Leave out kernel frames.
+
+*--name* _NAME_
+	Give the session a name that serves as its ID.
+
+For users of *perf*(1): *-g*, *--call-graph* _MODE_ and *--buildid-all* change
+nothing, *--all-user* is *--user-only*, and *--freq* is *--frequency*. *-j* is
+refused, because branch stacks are not supported.
+
+# OUTPUT
+
+*-o*, *--output* _FILE_
+	Write here; *-* is stdout, the default. Repeat it for several files. Every
+	output is checked before anything is started or stopped. A regular file is
+	replaced whole or not at all, at the end of any symbolic links, so its
+	directory must be writable. Devices, FIFOs and _/dev/stdout_ are written
+	into. A reader that closes its pipe early causes no error.
+
+*--format* *report*|*folded*|*json*
+	The format of every output. Without it the file's ending decides: _.txt_,
+	_.folded_ or _.json_. A file with no ending gets *json*, and one with an
+	unknown ending is refused. Stdout, devices and FIFOs get *report*.
+
+*--group-by* *name*|*thread*|*process*|*unit*
+	What each stack starts with: the thread's name (the default),
+	_name_-_pid_/_tid_, _name_-_pid_, or the systemd unit. JSON holds all of
+	these, and does not change.
+
+# GENERAL OPTIONS
+
+These go before or after the verb.
+
+*--socket* _PATH_
+	The daemon's socket.
+
+*-h*, *--help*
+	Show the verbs, or one verb's options and examples.
+
+*--version*
+	Show the version.
+
+# FORMATS
+
+An address without a symbol is shown as *libfoo.so+0x1a30*. The number is the
+start of its function where unwind information gives that, so that one function
+is one frame. A stack that does not reach its thread's entry starts with
+*[truncated]*. Control characters in names are replaced with *?*.
+
+## report
+
+The profile's facts, the hottest functions, the call tree, why stacks were
+truncated, and the daemon's notes. _Self_ is the share of samples that were
+taken in a function itself. _Total_ is the share that have it anywhere on their
+stack, counted once however often it recurses. *[i]* marks an inlined function,
+*[k]* the kernel and *[j]* JIT code.
+
+In the tree, each line calls the one below it, and lines are indented only where
+a function has several callees:
+
+```
+ Total    Self  Function
+100.0%          main
+ 80.0%    5.0%  |- parse
+ 75.0%          |  read
+ 75.0%   75.0%  |  ksys_read [k]
+ 20.0%   20.0%  `- fib (recursive, up to 31 deep)
+```
+
+Calls under 0.5% are left out; the limit is lower when no group has 10%. A
+function that calls itself is one line. So is a run of calls that repeat their
+callers, and the middle of a chain of more than 48. Past 20 forks the tree moves
+back to the left, and *+10* counts the levels that are not drawn. The other
+formats leave out nothing.
+
+## folded
+
+One line per stack, root first, with its number of samples, sorted. Flame graph
+tools read it.
+
+```
+app;_start;main;parse;helper_[i];read;ksys_read_[k] 42
+```
+
+*\_[i]*, *\_[k]* and *\_[j]* are the marks. A *;* within a name becomes *:*.
+
+## json
+
+Everything that the profile holds. Every other format can be made from it, also
+by later releases. See *profd-profile*(5).
+
+# EXIT STATUS
+
+0 on success. Otherwise 1, with one line that names the cause and the remedy.
+
+*record -- CMD* exits with _CMD_'s status, or with 128 plus the number of the
+signal that killed it. It exits with 125 if *profctl* itself fails, 126 if _CMD_
+cannot be run, and 127 if _CMD_ is not found.
+
+# ENVIRONMENT
+
+*PROFD_SOCKET*
+	The daemon's socket, unless *--socket* is given.
+
+*PAGER*
+	Shows a report that does not fit on the terminal. The default is *less*(1).
+	Empty turns paging off.
+
+*NO_COLOR*
+	If not empty, turns colour off. Only a terminal gets colour.
+
+*LC_ALL*, *LC_CTYPE*, *LANG*
+	With a UTF-8 locale the report uses line-drawing characters, else ASCII.
+
+*TMPDIR*
+	Where a private daemon keeps its socket and state. The default is _/tmp_.
+
+# FILES
+
+_/run/profd/profd.sock_
+	The default socket.
+
+_$XDG_STATE_HOME/profd/last.json_
+	Your last profile, readable only by you. *XDG_STATE_HOME* defaults to
+	_~/.local/state_. If it cannot be written, the command still succeeds.
+
+# EXAMPLES
+
+Profile a build:
+
+```
+profctl record -- make -j8
+```
+
+Profile a running program during a test, and look at it thread by thread:
+
+```
+profctl start -p $(pidof server)
+./load-test
+profctl stop -o server.json
+profctl report --group-by thread
+```
+
+# SEE ALSO
+
+*profd*(8), *profd-profile*(5), *profd-protocol*(7)

@@ -1,0 +1,144 @@
+profd-profile(5)
+
+# NAME
+
+profd-profile - the JSON form of a profile
+
+# DESCRIPTION
+
+*profctl*(1) saves a profile as one JSON object, from which every other format
+can be made. It is a stored format: later releases read it. A reader ignores
+keys that it does not know, and takes a missing one as 0, false, empty or null.
+So new keys can appear without a new *version*.
+
+The object has some facts and some tables. Rows refer to each other by position,
+counted from 0; a reference within one table leads to an earlier row. Addresses
+are hexadecimal strings, such as "0x1a30". Strings are valid UTF-8, with any
+other byte spelled *\\xNN*. They may hold control characters.
+
+# FACTS
+
+*version*
+	1. *profctl* refuses a higher one.
+
+*samples*, *truncated*
+	The sum of the counts of all stacks, and of those that are truncated.
+
+*lost*, *throttled*, *withheld*
+	Samples that were taken but did not arrive; how often the kernel paused the
+	timer; samples of the target that the caller may not see.
+
+*event*, *frequency*, *period*, *unit*
+	What was sampled ("cpu-clock"), at how many Hz, and what one sample stands
+	for, in that unit ("nanoseconds"). 0 is unknown.
+
+*start_us*, *duration_us*
+	When sampling began, in microseconds since the epoch, and how long it took.
+
+*target*
+	What was profiled, in words.
+
+*has_target_cpu*, *target_cpu_us*
+	Whether the target's CPU time in that span is known, and that time as the
+	scheduler counted it.
+
+*host*, *kernel*, *architecture*, *sampler*
+	The host's name, its kernel release and machine type, and "bpf" or "perf".
+
+# TABLES
+
+These are arrays with one object per row:
+
+*notes*
+	*text*: one sentence about something that limits this profile.
+
+*files*
+	*path*, as the process saw it, or a name in brackets such as "[vdso]" or
+	"[kernel]". *build_id*, in lower-case hexadecimal, or empty.
+
+*processes*
+	*pid* in the caller's pid namespace, *uid*, *comm*, *unit* and *cgroup*.
+
+*threads*
+	*process* (a row), *tid* and *comm*.
+
+*sources*
+	A place in a function: *function*, *path* and *line* (0 if unknown).
+	*inlined_into* is the source at which this function was inlined, or null for
+	the function that owns the machine frame.
+
+*frames*
+	One machine frame. *file* is a row or null. *source* is the innermost one,
+	or null if the address has no name. *kind* is "native", "kernel" or "jit".
+
+	*address* is the ELF file's own virtual address; for JIT and kernel code it
+	is the run-time address, and it is 0 if withheld. *function_address* is the
+	start of the function according to unwind information, or 0.
+
+	*role* is "return" for a return address, whose names are those of the byte
+	before it; "interrupted" for the next instruction at the sample, a signal or
+	the entry into the kernel; or "trampoline" for an address that no call
+	precedes.
+
+The two long tables are objects with one array per column, all of one length:
+
+*nodes*
+	Stacks share their roots. A node is a *frame* and the *parent* node that
+	called it, or null for the outermost.
+
+*stacks*
+	*thread*, the leaf *node* (null if not even that is known), *truncation*,
+	and the *count* of samples.
+
+# TRUNCATION
+
+[[ *none*
+:< The stack reaches its thread's entry.
+|  *depth*
+:  It has more frames than are kept.
+|  *stack-size*
+:  It is larger than the sampler copies.
+|  *budget*
+:  The user's budget for copying stacks was spent.
+|  *unreadable*
+:  A page of it was not in memory.
+|  *lost*
+:  A part of the sample was lost.
+|  *unmapped*
+:  An address lay in no known mapping.
+|  *no-file*
+:  A binary could not be read.
+|  *no-cfi*
+:  The code has neither unwind information nor a frame pointer.
+|  *bad-cfi*
+:  The unwind information led nowhere.
+|  *abi*
+:  The program is not a native 64-bit one.
+|  *memory*
+:  A memory limit was reached.
+|  *unknown*
+:  The profile's source marked it so.
+
+# EXAMPLE
+
+42 samples in *parse*, called from *main*:
+
+```
+{
+  "version": 1, "samples": 42, "truncated": 0, "lost": 0,
+  "files": [{"path": "/usr/bin/app"}],
+  "processes": [{"pid": 17, "comm": "app"}],
+  "threads": [{"process": 0, "tid": 17, "comm": "app"}],
+  "sources": [{"function": "main"}, {"function": "parse"}],
+  "frames": [
+    {"file": 0, "address": "0x1140", "source": 0},
+    {"file": 0, "address": "0x1a38", "source": 1, "role": "interrupted"}
+  ],
+  "nodes": {"parent": [null, 0], "frame": [0, 1]},
+  "stacks": {"thread": [0], "node": [1], "count": [42]}
+}
+```
+
+# SEE ALSO
+
+*profctl*(1), *profd-protocol*(7)

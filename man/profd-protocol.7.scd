@@ -1,0 +1,147 @@
+profd-protocol(7)
+
+# NAME
+
+profd-protocol - the varlink interface of profd
+
+# DESCRIPTION
+
+*profd*(8) serves the varlink interface *io.profd.Profiler* on a Unix stream
+socket, by default _/run/profd/profd.sock_. Any user may connect. The caller is
+identified from the socket, and pids are those of the caller's pid namespace.
+
+A message is one JSON object in UTF-8, followed by a NUL byte. A call is at most
+1 MiB, and has *method* and optionally *parameters*, *more* and *oneway*. A
+reply has *parameters*, and also *error* if the call failed, or *continues* if
+further replies follow, which only a call with *more* gets. Calls on one
+connection are answered in order.
+
+The daemon describes itself through *org.varlink.service*: *GetInfo* lists the
+interfaces, and *GetInterfaceDescription* gives every type and signature.
+
+Times are in microseconds. A *?* marks what is optional.
+
+# METHODS
+
+An _id_ is a session's ID or name. A caller who has one session may leave it out.
+
+*Start*(target, frequency?, duration_us?, name?, user_only?, from_exec?, attach?) -> (session, warnings)
+	Start a session. Sampling has begun when the reply arrives.
+
+	_target_ has at least one of *pids*, *tids*, *cpus* (arrays of numbers) and
+	*all* (true). Values of one kind add up, and different kinds narrow each
+	other. Pids include their descendants unless *children* is false.
+
+	_frequency_ defaults to 999 Hz, or to 99 for a target of only *all* and
+	*cpus*. _user_only_ leaves out kernel frames. _from_exec_ ignores each named
+	pid until it next executes a program. With _attach_, the session is
+	discarded when this connection closes. _warnings_ are sentences for the user.
+
+*Wait*(id?) -> (session)
+	Reply when sampling has ended, or as soon as another call arrives on this
+	connection. With *more*, also report progress about twice a second.
+
+*Dump*(id?) -> (id, chunk)
+	Deliver the profile so far. Needs *more*.
+
+*Stop*(id?, keep?) -> (id, chunk)
+	End sampling and deliver the profile. Needs *more*. After the last chunk the
+	session is gone, unless _keep_ is set. A client that must lose nothing sets
+	it, and calls *Discard* when the profile is safe.
+
+*Discard*(id?) -> ()
+	End a session and drop its data.
+
+*List*() -> (sessions)
+	The caller's sessions.
+
+*GetStatus*() -> (status)
+	The state of the daemon.
+
+# TYPES
+
+*Session*
+	*id*, *name*?, the owner's *uid*, the *target* in words, *frequency*,
+	*start_us*, *duration_us*, and the counts *samples*, *lost* and *truncated*.
+	*ended* says in words why sampling has ended, and is absent while it goes on.
+
+*Status*
+	*version*, *pid* and *uptime_us* of the daemon. *sampler* ("bpf" or "perf")
+	and *sampler_reason*. *admin* says whether the caller sees everything; if
+	not, *sessions* and *model* count only what is the caller's.
+
+	*rings* has *cpus*, *model_bytes* and *sample_bytes*. *model* has *seeded*,
+	*processes*, *threads* and *mappings*. *cost* has *cpu_us*, *memory_bytes*
+	and *helpers*, for the daemon and its helpers together.
+
+	*losses* (since the start, by cause) and *limits* (those of the caller) map
+	names to numbers, and may gain names. The endings *\_bytes*, *\_us* and
+	*\_hz* give the unit.
+
+# PROFILES
+
+A profile has the tables and columns that *profd-profile*(5) describes. It
+travels as a series of chunks, each of which appends to the one *table* that it
+names. A client skips tables and columns that it does not know.
+
+The table "strings" comes first, with an array *strings*. They are numbered from
+1, across chunks; string 0 is the empty one.
+
+Any other chunk has *columns*, an array of names, and *rows*, one string. In it
+each row ends with *;* and has one value per column, separated by single spaces.
+A value is a number in lower-case hexadecimal without a prefix, or *-* for a
+reference to no row. Text is the number of a string, and a flag is 0 or 1.
+*kind*, *role* and *truncation* are positions, from 0, in the order in which
+*profd-profile*(5) lists their values.
+
+The last chunk is the table "info", whose one row holds the profile's facts.
+*samples* and *truncated* are not among them: they are sums over "stacks".
+
+# ERRORS
+
+Each of these has a *message*: one line that names the cause and the remedy.
+
+[[ *NoSuchProcess*
+:< The target does not exist.
+|  *NoSuchSession*
+:  The caller has no such session.
+|  *AmbiguousSession*
+:  The caller has several, and gave no _id_.
+|  *NameInUse*
+:  The caller has a session of that name.
+|  *NotPermitted*
+:  The caller may not see the target.
+|  *OutOfRange*
+:  A value, such as the frequency, is out of range.
+|  *LimitReached*
+:  A limit was reached; *limit* names it.
+|  *NotSupported*
+:  This host cannot do it.
+|  *Failed*
+:  Anything else.
+
+A call that does not fit the interface gets an error of *org.varlink.service*:
+*InterfaceNotFound*, *MethodNotFound*, *InvalidParameter* or *ExpectedMore*.
+
+# EXAMPLE
+
+Without the NUL bytes, and with replies shortened:
+
+```
+> {"method": "io.profd.Profiler.Start",
+   "parameters": {"target": {"pids": [17]}}}
+< {"parameters": {"session": {"id": "1", ...}, "warnings": []}}
+> {"method": "io.profd.Profiler.Stop", "more": true}
+< {"continues": true, "parameters": {"id": "1", "chunk":
+   {"table": "strings", "strings": ["app", "main", ...]}}}
+  ...
+< {"continues": true, "parameters": {"id": "1", "chunk":
+   {"table": "nodes", "columns": ["parent", "frame"],
+    "rows": "- 0;0 1;"}}}
+  ...
+< {"parameters": {"id": "1", "chunk": {"table": "info", ...}}}
+```
+
+# SEE ALSO
+
+*profctl*(1), *profd*(8), *profd-profile*(5)

@@ -1,0 +1,69 @@
+#include "client/format/diagnosis.h"
+#include "tests/unit/client/sketch.h"
+
+static Profile *profile;
+static Buffer out;
+
+static void set_up(void) {
+    profile = sketch_new();
+}
+
+static void tear_down(void) {
+    profile_free(profile);
+    buffer_deinit(&out);
+}
+
+TestSuite(diagnosis, .init = set_up, .fini = tear_down);
+
+static void assert_diagnosis(ProfileInfo info, const char *part) {
+    profile->info = info;
+    out.size = 0;
+    cr_assert(put_diagnosis(&out, profile));
+    assert_contains(buffer_text(&out), part);
+}
+
+static ProfileInfo used(uint64_t cpu_us, uint64_t duration_us) {
+    return (ProfileInfo){
+        .frequency = 999, .has_target_cpu = true, .target_cpu_us = cpu_us, .duration_us = duration_us};
+}
+
+Test(diagnosis, ends_with_the_sample_that_makes_a_profile_thick_enough) {
+    sketch_samples(profile, "f", THIN_PROFILE_SAMPLES - 1);
+    assert_diagnosis((ProfileInfo){}, "Only 49 samples");
+    sketch_samples(profile, "f", 1);
+    cr_assert_not(put_diagnosis(&out, profile));
+}
+
+Test(diagnosis, tells_a_short_run_from_an_idle_target_and_a_missed_one) {
+    assert_diagnosis(used(9000, 10000), "No samples, because the target used 9 ms of CPU: raise -F");
+    assert_diagnosis(used(0, 5000000), "idle and used 0 ms of CPU in 5 s");
+    assert_diagnosis(used(2500000, 5000000), "used 2.5 s of CPU, but mostly where it was not sampled");
+}
+
+Test(diagnosis, blames_missing_samples_before_the_target) {
+    assert_diagnosis((ProfileInfo){.has_target_cpu = true, .withheld = 70, .lost = 1}, "70 were withheld");
+    assert_diagnosis((ProfileInfo){.has_target_cpu = true, .withheld = 1, .lost = 70}, "70 were lost");
+    assert_diagnosis((ProfileInfo){.has_target_cpu = true, .throttled = 3}, "throttled");
+}
+
+Test(diagnosis, counts_name_throttled_and_withheld_only_if_there_are_any) {
+    sketch_stack(profile, (ProfileStack){.node = PROFILE_NONE, .truncation = TRUNCATION_LOST, .count = 2});
+    put_counts(&out, profile);
+    assert_text(buffer_text(&out), "2 samples, 0 lost, 2 truncated");
+
+    out.size = 0;
+    profile->info = (ProfileInfo){.lost = 3, .throttled = 4, .withheld = 5};
+    put_counts(&out, profile);
+    assert_text(buffer_text(&out), "2 samples, 3 lost, 2 truncated, 4 throttled, 5 withheld");
+}
+
+Test(diagnosis, quantities_change_unit_at_the_boundary) {
+    assert_text(human_span(500).text, "0.5 ms");
+    assert_text(human_span(999999).text, "999 ms");
+    assert_text(human_span(1000000).text, "1 s");
+    assert_text(human_span(61000000).text, "1 min 1 s");
+    assert_text(human_span(UINT64_C(3600000000)).text, "1 h");
+    assert_text(human_size(1023).text, "1023 B");
+    assert_text(human_size(1536).text, "1.5 KiB");
+    assert_text(human_size(UINT64_MAX).text, "16.0 EiB");
+}

@@ -1,0 +1,98 @@
+#include "tests/unit/client/sketch.h"
+
+static Profile *profile;
+static Buffer out;
+
+static void set_up(void) {
+    profile = sketch_new();
+}
+
+static void tear_down(void) {
+    profile_free(profile);
+    buffer_deinit(&out);
+}
+
+TestSuite(folded, .init = set_up, .fini = tear_down);
+
+static void assert_folded(GroupBy group_by, const char *expected) {
+    const char *text = sketch_render(&out, profile, "folded", (FormatOptions){.group_by = group_by});
+
+    assert_text(text, expected);
+}
+
+static void add_leaf(ProfileFrame frame) {
+    sketch_stack(profile, (ProfileStack){.node = sketch_node(profile, PROFILE_NONE, frame), .count = 1});
+}
+
+Test(folded, empty_profile_has_no_lines) {
+    assert_folded(GROUP_BY_NAME, "");
+}
+
+Test(folded, lines_are_merged_and_sorted) {
+    sketch_samples(profile, "main z", 9);
+    sketch_samples(profile, "main a a", 1);
+    sketch_samples(profile, "main", 4);
+    sketch_samples(profile, "main a a", 2);
+    assert_folded(GROUP_BY_NAME, "app;main 4\napp;main;a;a 3\napp;main;z 9\n");
+}
+
+Test(folded, one_name_in_two_files_is_one_line) {
+    ProfileFrame frame = sketch_frame(profile, "init");
+
+    add_leaf(frame);
+    frame.file = sketch_file(profile, "/lib/other.so");
+    add_leaf(frame);
+    assert_folded(GROUP_BY_NAME, "app;init 2\n");
+}
+
+Test(folded, marks_inlined_kernel_and_jit_frames) {
+    ProfileFrame jit = sketch_frame(profile, "script"), kernel = sketch_frame(profile, "ksys_read");
+
+    jit.kind = FRAME_JIT;
+    kernel.kind = FRAME_KERNEL;
+    uint32_t leaf = sketch_node(profile, sketch_node(profile, sketch_path(profile, "main>a>b"), jit), kernel);
+    sketch_stack(profile, (ProfileStack){.node = leaf, .count = 5});
+    assert_folded(GROUP_BY_NAME, "app;main;a_[i];b_[i];script_[j];ksys_read_[k] 5\n");
+}
+
+Test(folded, unnamed_frames_go_by_file_and_function_start) {
+    uint32_t library = sketch_file(profile, "/lib/libfoo.so"), none = PROFILE_NONE;
+
+    add_leaf((ProfileFrame){.address = 0x1a38, .function_address = 0x1a30, .file = library, .source = none});
+    add_leaf((ProfileFrame){.address = 0x1a44, .function_address = 0x1a30, .file = library, .source = none});
+    add_leaf((ProfileFrame){.address = 0x2b01, .file = library, .source = none});
+    add_leaf((ProfileFrame){.file = sketch_file(profile, "[kernel]"), .source = none, .kind = FRAME_KERNEL});
+    add_leaf((ProfileFrame){.address = 0x7f, .file = none, .source = none});
+    assert_folded(GROUP_BY_NAME,
+                  "app;[kernel] 1\napp;[unknown]+0x7f 1\napp;libfoo.so+0x1a30 2\napp;libfoo.so+0x2b01 1\n");
+}
+
+Test(folded, truncated_stacks_say_so_whatever_the_cause) {
+    uint32_t leaf = sketch_path(profile, "f g");
+
+    sketch_stack(profile, (ProfileStack){.node = leaf, .count = 1});
+    sketch_stack(profile, (ProfileStack){.node = leaf, .truncation = TRUNCATION_DEPTH, .count = 2});
+    sketch_stack(profile, (ProfileStack){.node = leaf, .truncation = TRUNCATION_BUDGET, .count = 4});
+    sketch_stack(profile, (ProfileStack){.node = PROFILE_NONE, .truncation = TRUNCATION_LOST, .count = 8});
+    assert_folded(GROUP_BY_NAME, "app;[truncated];[unknown] 8\napp;[truncated];f;g 6\napp;f;g 1\n");
+}
+
+Test(folded, names_cannot_forge_frames_or_lines) {
+    uint32_t thread = sketch_thread(profile, 10, 11, "a;b\n", "");
+
+    sketch_stack(profile, (ProfileStack){thread, sketch_path(profile, "x;y\033[2J\xff"), .count = 1});
+    assert_folded(GROUP_BY_NAME, "a:b?;x:y?[2J\\xff 1\n");
+}
+
+Test(folded, groups_by_name_thread_process_or_unit) {
+    uint32_t leaf = sketch_path(profile, "f");
+
+    sketch_stack(profile, (ProfileStack){0, leaf, .count = 1});
+    sketch_stack(profile, (ProfileStack){sketch_thread(profile, 10, 11, "pool", ""), leaf, .count = 2});
+    sketch_stack(profile,
+                 (ProfileStack){sketch_thread(profile, 20, 21, "pool", "a.service"), leaf, .count = 4});
+    assert_folded(GROUP_BY_NAME, "app;f 1\npool;f 6\n");
+    assert_folded(GROUP_BY_THREAD, "app-10/10;f 1\npool-10/11;f 2\npool-20/21;f 4\n");
+    assert_folded(GROUP_BY_PROCESS, "app-10;f 3\napp-20;f 4\n");
+    assert_folded(GROUP_BY_UNIT, "[no unit];f 3\na.service;f 4\n");
+}

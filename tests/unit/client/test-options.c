@@ -1,0 +1,159 @@
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "client/help.h"
+#include "tests/unit/client/sketch.h"
+
+static Options options;
+static char line[256], *words[32];
+
+static void set_up(void) {
+    unsetenv("PROFD_SOCKET");
+}
+
+static void tear_down(void) {
+    options_deinit(&options);
+}
+
+TestSuite(options, .init = set_up, .fini = tear_down);
+
+/* Splits at each space, so two in a row make an empty argument. */
+static int parse(const char *arguments) {
+    int n = 0;
+
+    snprintf(line, sizeof(line), "profctl%s%s", *arguments ? " " : "", arguments);
+    for (char *rest = line; (words[n] = strsep(&rest, " "));)
+        n++;
+    options_deinit(&options);
+    options = (Options){};
+    return options_parse(&options, n, words);
+}
+
+static void assert_numbers(const U32Vec *numbers, const char *expected) {
+    _cleanup_(buffer_deinit) Buffer text = {};
+
+    VEC_FOREACH(number, numbers)
+        buffer_printf(&text, "%s%u", text.size ? " " : "", *number);
+    assert_text(buffer_text(&text), expected);
+}
+
+static void assert_refused(const char *arguments, const char *part) {
+    _cleanup_(closep) int log_fd = memfd_create("log", 0);
+    _cleanup_(closep) int stderr_fd = dup(STDERR_FILENO);
+    _cleanup_(buffer_deinit) Buffer log = {};
+
+    dup2(log_fd, STDERR_FILENO);
+    int r = parse(arguments);
+    dup2(stderr_fd, STDERR_FILENO);
+    lseek(log_fd, 0, SEEK_SET);
+
+    cr_assert_eq(r, -EINVAL, "%s", arguments);
+    cr_assert_eq(fd_read_all(log_fd, MIB, &log), 0);
+    assert_contains(buffer_text(&log), part);
+    cr_assert_eq(strcspn(buffer_text(&log), "\n"), log.size - 1, "not one line: %s", log.bytes);
+}
+
+Test(options, lists_add_up_however_they_are_spelled) {
+    cr_assert_eq(parse("start -p 1,2 3 4 -F99 --pid=5\n6 -p2 -t 7 8 -C 0,2-3 5"), 0);
+    assert_numbers(&options.target.pids, "1 2 3 4 5 6");
+    assert_numbers(&options.target.tids, "7 8");
+    assert_numbers(&options.target.cpus, "0 2 3 5");
+    cr_assert_eq(options.sampling.frequency, 99);
+}
+
+Test(options, sampling_and_output_are_understood) {
+    cr_assert_eq(parse("record -a -d 1m30s --name x --no-children -o a -o - --format folded --group-by unit"),
+                 0);
+    cr_assert(options.target.all && options.target.no_children && !options.sampling.user_only);
+    cr_assert_eq(options.sampling.duration_us, 90000000);
+    assert_text(options.sampling.name, "x");
+    cr_assert_eq(options.outputs.n, 2);
+    assert_text(options.outputs.items[1], "-");
+    cr_assert_eq(options.format, format_by_name("folded"));
+    cr_assert_eq(options.group_by, GROUP_BY_UNIT);
+}
+
+Test(options, socket_goes_before_or_after_the_verb_and_beats_the_environment) {
+    setenv("PROFD_SOCKET", "/env", true);
+    cr_assert_eq(parse("list"), 0);
+    assert_text(options.socket, "/env");
+    cr_assert_eq(parse("--socket /before list"), 0);
+    assert_text(options.socket, "/before");
+    cr_assert_eq(parse("list --socket=/after"), 0);
+    assert_text(options.socket, "/after");
+}
+
+Test(options, id_goes_before_or_after_options) {
+    cr_assert_eq(parse("stop 7 -o x"), 0);
+    assert_text(options.id, "7");
+    cr_assert_eq(parse("dump -o x -- -night"), 0);
+    assert_text(options.id, "-night");
+}
+
+Test(options, command_keeps_its_own_options) {
+    cr_assert_eq(parse("record -C 1 -- 7z -F --help"), 0);
+    assert_text(options.command[0], "7z");
+    assert_text(options.command[2], "--help");
+    cr_assert(!options.command[3] && !options.help);
+    cr_assert_eq(parse("record -F 5 ls -a"), 0);
+    assert_text(options.command[1], "-a");
+    cr_assert_not(options.target.all);
+}
+
+Test(options, habits_from_perf_are_accepted) {
+    cr_assert_eq(parse("record -ag --call-graph dwarf,8192 --buildid-all --all-user"), 0);
+    cr_assert(options.target.all && options.sampling.user_only && !options.command);
+    assert_refused("record -j any -- true", "Branch stacks are not supported");
+}
+
+Test(options, mistakes_get_one_line_that_names_them) {
+    static const char *const cases[][2] = {
+        {"", "No verb"},
+        {"strat", "Unknown verb \"strat\""},
+        {"start", "Nothing to profile"},
+        {"record --", "or a command after --"},
+        {"-p 1 start", "--pid belongs after a verb"},
+        {"start -p 0", "\"0\" is not a pid"},
+        {"start -p 1 2x", "\"2x\" is not a pid"},
+        {"start -p 2147483648", "is not a pid"},
+        {"start -p ,", "list of pids is empty"},
+        {"start -C 3-1", "not a list of CPUs"},
+        {"start -a -F 0", "out of range"},
+        {"start -a -F -5", "not a positive whole number"},
+        {"start -a -F", "--frequency needs a value"},
+        {"start --all=1", "--all takes no value"},
+        {"start -a -d 0", "not a duration"},
+        {"start -a --name ", "--name is empty"},
+        {"start -a -o x", "\"start\" does not take --output"},
+        {"start -ax", "Unknown option -x"},
+        {"start --bogus", "Unknown option --bogus"},
+        {"stop 1 2", "Unexpected argument \"2\""},
+        {"stop --format svg", "report, folded, json"},
+        {"stop --group-by cpu", "thread, process or unit"},
+    };
+
+    ARRAY_FOREACH(mistake, cases)
+        assert_refused((*mistake)[0], (*mistake)[1]);
+}
+
+Test(options, help_needs_no_target_and_lists_only_the_options_of_its_verb) {
+    _cleanup_(buffer_deinit) Buffer help = {};
+
+    cr_assert_eq(parse("start --help"), 0);
+    cr_assert(options.help);
+    help_put(&help, options.verb, (Style){});
+    assert_contains(buffer_text(&help), "-F, --frequency HZ");
+    assert_lacks(buffer_text(&help), "--output");
+}
+
+Test(options, every_example_in_the_help_parses) {
+    for (const Verb *const *verb = verbs; *verb; verb++)
+        for (size_t i = 0; i < ELEMENTSOF((*verb)->examples) && (*verb)->examples[i].command; i++) {
+            const char *arguments = (*verb)->examples[i].command + strlen("profctl ");
+            const char *pipe = strstr(arguments, " |");
+            _cleanup_(freep) char *own = strndup(arguments, pipe ? (size_t)(pipe - arguments) : SIZE_MAX);
+
+            cr_assert_eq(parse(own), 0, "%s", own);
+            cr_assert_eq(options.verb, *verb);
+        }
+}

@@ -1,0 +1,195 @@
+#include "proto/profile-json.h"
+#include "tests/unit/client/sketch.h"
+
+static Profile *profile;
+static Buffer out;
+
+static void set_up(void) {
+    profile = sketch_new();
+}
+
+static void tear_down(void) {
+    profile_free(profile);
+    buffer_deinit(&out);
+}
+
+TestSuite(report, .init = set_up, .fini = tear_down);
+
+static const char *render(void) {
+    return sketch_render(&out, profile, "report", (FormatOptions){});
+}
+
+static void assert_tree(const char *expected) {
+    static const char heading[] = "   Total    Self  Function\n";
+    const char *tree = strstr(render(), heading);
+
+    cr_assert_not_null(tree);
+    assert_text(tree + strlen(heading), expected);
+}
+
+/* main, then frames that are numbered modulo the period, then leaf. */
+static void add_deep_stack(int depth, int period) {
+    _cleanup_(buffer_deinit) Buffer frames = {};
+
+    buffer_put_text(&frames, "main");
+    for (int i = 0; i < depth; i++)
+        buffer_printf(&frames, " f%d", i % period);
+    buffer_put_text(&frames, " leaf");
+    sketch_samples(profile, buffer_text(&frames), 100);
+}
+
+Test(report, shows_facts_rankings_tree_causes_and_notes) {
+    profile->info = (ProfileInfo){.target = sketch_string(profile, "pid 10"),
+                                  .event = sketch_string(profile, "cpu-clock"),
+                                  .frequency = 99,
+                                  .duration_us = 2000000,
+                                  .has_target_cpu = true,
+                                  .target_cpu_us = 1000000,
+                                  .lost = 7};
+    sketch_samples(profile, "main parse>lex", 60);
+    sketch_samples(profile, "main run", 30);
+    sketch_stack(profile, (ProfileStack){0, sketch_path(profile, "run"), TRUNCATION_DEPTH, .count = 10});
+    cr_assert_geq(profile_add_note(profile, "A note."), 0);
+
+    const char *text = render();
+    assert_text(text, "Profile of pid 10\n"
+                      "  Recorded  for 2 s\n"
+                      "  Sampling  cpu-clock at 99 Hz\n"
+                      "  CPU time  1 s, 50% of one CPU\n"
+                      "  Seen      1 thread in 1 process\n"
+                      "  Counted   100 samples, 7 lost, 10 truncated\n"
+                      "\n"
+                      "Hottest functions by self time\n"
+                      "    Self   Total  Samples              Function  File\n"
+                      "   60.0%   60.0%       60  ######      lex [i]   app\n"
+                      "   40.0%   40.0%       40  ####        run       app\n"
+                      "\n"
+                      "Hottest functions by total time\n"
+                      "   Total    Self  Samples              Function  File\n"
+                      "   90.0%               90  #########   main      app\n"
+                      "   60.0%   60.0%       60  ######      lex [i]   app\n"
+                      "   60.0%               60  ######      parse     app\n"
+                      "   40.0%   40.0%       40  ####        run       app\n"
+                      "\n"
+                      "Call tree (callers above callees; calls under 0.5% are left out)\n"
+                      "   Total    Self  Function\n"
+                      "  100.0%          app\n"
+                      "   90.0%          |- main\n"
+                      "   60.0%          |  |- parse\n"
+                      "   60.0%   60.0%  |  |  lex [i]\n"
+                      "   30.0%   30.0%  |  `- run\n"
+                      "   10.0%          `- [truncated]\n"
+                      "   10.0%   10.0%     run\n"
+                      "\n"
+                      "Truncated stacks\n"
+                      "   10.0%      10  because the stack has more frames than are kept\n"
+                      "\n"
+                      "Notes\n"
+                      "  A note.\n");
+}
+
+Test(report, empty_profile_says_why_instead_of_showing_tables) {
+    const char *text = render();
+
+    assert_contains(text, "No samples, because");
+    assert_lacks(text, "Function");
+}
+
+Test(report, functions_beyond_the_table_are_summed_up) {
+    for (unsigned i = 1; i <= 23; i++) {
+        char name[8];
+        snprintf(name, sizeof(name), "f%u", i);
+        sketch_samples(profile, name, i);
+    }
+    const char *text = render();
+    assert_contains(text, "f4        app\n    2.2%                6              in 3 other functions\n");
+}
+
+Test(report, tree_keeps_half_a_percent_and_drops_less) {
+    sketch_samples(profile, "big", 991);
+    sketch_samples(profile, "kept", 5);
+    sketch_samples(profile, "dropped", 4);
+    assert_tree("  100.0%          app\n"
+                "   99.1%   99.1%  |- big\n"
+                "    0.5%    0.5%  `- kept\n");
+}
+
+Test(report, direct_recursion_is_one_line) {
+    add_deep_stack(900, 1);
+    add_deep_stack(3, 1);
+    assert_tree("  100.0%          app\n"
+                "  100.0%          main\n"
+                "  100.0%          f0 (recursive, up to 900 deep)\n"
+                "  100.0%  100.0%  leaf\n");
+}
+
+Test(report, mutual_recursion_is_shown_once) {
+    add_deep_stack(900, 2);
+    assert_tree("  100.0%          app\n"
+                "  100.0%          main\n"
+                "  100.0%          f0\n"
+                "  100.0%          f1\n"
+                "                  ... 898 more frames of f0, f1\n"
+                "  100.0%  100.0%  leaf\n");
+}
+
+Test(report, long_chain_keeps_its_ends) {
+    add_deep_stack(900, 900);
+    const char *text = render();
+    assert_contains(text, "  f10\n                  ... 877 more frames\n  100.0%          f888\n");
+}
+
+Test(report, chain_of_ordinary_length_is_whole) {
+    add_deep_stack(40, 40);
+    const char *text = render();
+    assert_lacks(text, "more frames");
+}
+
+Test(report, many_forks_do_not_widen_the_tree_without_end) {
+    _cleanup_(buffer_deinit) Buffer frames = {};
+
+    for (int i = 0; i < 150; i++) {
+        buffer_printf(&frames, "f%d leaf", i);
+        sketch_samples(profile, buffer_text(&frames), 1);
+        frames.size -= strlen("leaf");
+    }
+    for (const char *line = render(); *line; line = strchr(line, '\n') + 1)
+        cr_assert_leq(strcspn(line, "\n"), 100, "%s", line);
+    assert_contains(buffer_text(&out), "+130 ");
+}
+
+Test(report, foreign_text_is_inert) {
+    ProfileString evil = sketch_string(profile, "\033]0;x\a");
+    ProfileFrame frame = sketch_frame(profile, "\033[2J\xc2\x9b");
+
+    profile->info = (ProfileInfo){evil, evil, evil, evil, evil, evil, .frequency = 1};
+    frame.file = sketch_file(profile, "/\033c");
+    sketch_stack(profile, (ProfileStack){sketch_thread(profile, 1, 1, "\033c", ""),
+                                         sketch_node(profile, PROFILE_NONE, frame), .count = 1});
+    cr_assert_geq(profile_add_note(profile, "\033c"), 0);
+
+    const char *text = render();
+    assert_contains(text, "?[2J?");
+    cr_assert_null(strpbrk(text, "\033\a\x9b"));
+}
+
+Test(report, has_colour_and_line_drawing_where_the_style_allows) {
+    sketch_samples(profile, "a", 60);
+    sketch_samples(profile, "b", 40);
+    const char *text = sketch_render(&out, profile, "report", (FormatOptions){.style = {true, true}});
+    assert_contains(text, "\033[31m   60.0%\033[0m");
+    assert_contains(text, "└─ ");
+}
+
+Test(report, is_the_same_from_the_saved_json) {
+    _cleanup_(profile_freep) Profile *loaded = NULL;
+    _cleanup_(buffer_deinit) Buffer other = {};
+    ProfileError error;
+
+    sketch_samples(profile, "main a>b c", 60);
+    sketch_render(&other, profile, "json", (FormatOptions){});
+    cr_assert_eq(profile_from_json(other.bytes, other.size, &loaded, &error), 0);
+
+    const char *before = render(), *after = sketch_render(&other, loaded, "report", (FormatOptions){});
+    assert_text(after, before);
+}

@@ -1,11 +1,13 @@
 /* Finds what an ELF file says about its code, and feeds it to the builder in order of authority: .eh_frame,
- * then .debug_frame. Section headers are optional. */
+ * then .debug_frame, then what the code itself shows where neither speaks. Section headers are optional. */
 #include "daemon/cfi/cfi.h"
 
 #include <gelf.h>
+#include <limits.h>
 
 #include "daemon/cfi/arch.h"
 #include "daemon/cfi/entries.h"
+#include "daemon/cfi/infer.h"
 
 #define DEBUG_FRAME_BYTES_MAX (256 * MIB)
 /* The kernel loads no file with more. */
@@ -138,6 +140,79 @@ static bool read_debug_frame(Source *source) {
     return entries_read(&source->builder, &entries, UINT64_MAX);
 }
 
+static bool is_plt(const char *name) {
+    return streq(name, ".plt") || startswith(name, ".plt.") || streq(name, ".iplt");
+}
+
+/* Sections are the better guide, since an executable segment may hold data too. */
+static void find_code(const Source *source, CodeMap *map) {
+    const Builder *builder = &source->builder;
+    bool found = false;
+    GElf_Shdr header;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(source->elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS &&
+            header.sh_flags & SHF_EXECINSTR) {
+            code_map_add_region(map, header.sh_addr, source_bytes(source, header.sh_offset, header.sh_size),
+                                is_plt(section_name(source, &header)));
+            found = true;
+        }
+    for (size_t i = 0; !found && i < builder->n_segments; i++) {
+        const TableSegment *segment = &builder->segments[i];
+        code_map_add_region(map, segment->address, source_bytes(source, segment->offset, segment->size),
+                            false);
+    }
+}
+
+static void find_functions_in(const Source *source, Elf_Scn *section, const GElf_Shdr *header, CodeMap *map) {
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Sym symbol;
+
+    for (int i = 0; data && i < INT_MAX && gelf_getsym(data, i, &symbol); i++) {
+        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !code_map_find(map, symbol.st_value))
+            continue;
+        /* The unlikely half of a function has a symbol, but is entered with the frame already built. */
+        if (!strstr(elf_strptr(source->elf, header->sh_link, symbol.st_name) ?: "", ".cold"))
+            code_map_add_entry(map, symbol.st_value);
+    }
+}
+
+static void find_functions(const Source *source, CodeMap *map) {
+    bool seen_symtab = false, seen_dynsym = false;
+    GElf_Shdr header;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(source->elf, section));) {
+        if (!gelf_getshdr(section, &header) || (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+            continue;
+
+        bool *seen = header.sh_type == SHT_SYMTAB ? &seen_symtab : &seen_dynsym;
+        if (!*seen)
+            find_functions_in(source, section, &header, map);
+        *seen = true;
+    }
+}
+
+/* Some linkers give a library the start of its code as an entry point, though nothing starts there. */
+static uint64_t find_process_entry(const Source *source) {
+    uint64_t entry = source->header.e_entry;
+    GElf_Phdr segment;
+
+    if (source->header.e_type == ET_EXEC || next_segment(source, PT_INTERP, &(size_t){0}, &segment))
+        return entry;
+    return arch_is_process_entry(loaded_bytes(source, entry)) ? entry : 0;
+}
+
+static int read_code(Source *source) {
+    _cleanup_(code_map_deinit) CodeMap map = {};
+
+    find_code(source, &map);
+    int r = code_map_find_gaps(&map, &source->builder);
+    if (r < 0)
+        return r;
+    find_functions(source, &map);
+    return infer_rules(&source->builder, &map, find_process_entry(source));
+}
+
 static bool is_native(const GElf_Ehdr *header) {
     return header->e_machine == arch_cfi.machine && header->e_ident[EI_CLASS] == ELFCLASS64 &&
            header->e_ident[EI_DATA] == ELFDATA2LSB;
@@ -155,14 +230,16 @@ int cfi_build_table(Elf *elf, Buffer *out, const char **ret_note) {
     if (elf_getshdrstrndx(elf, &source.section_names) < 0)
         source.section_names = SHN_UNDEF;
 
+    int r = 0;
     builder_init(&source.builder);
     read_segments(&source);
     if (is_native(&source.header)) {
         source.corrupt |= !read_eh_frame(&source);
         source.corrupt |= !read_debug_frame(&source);
+        r = read_code(&source);
     }
-
-    int r = builder_write(&source.builder, out);
+    if (r >= 0)
+        r = builder_write(&source.builder, out);
     if (r < 0)
         return r;
     *ret_note = source.builder.full ? "its unwind information is too large to keep whole"

@@ -1,0 +1,37 @@
+/* Splits x86-64 code into instructions, and says which general registers each writes through its operands. */
+#pragma once
+
+#include "base/cursor.h"
+
+/* As instructions number them. */
+enum {
+    X86_RSP = 4,
+    X86_RBP = 5,
+    X86_RIP = 16,
+    X86_NO_REGISTER
+};
+
+/* The opcode maps after the first, as the high byte of an opcode. */
+enum {
+    X86_0F = 0x100,
+    X86_0F38 = 0x200,
+    X86_0F3A = 0x300
+};
+
+typedef struct X86Instruction {
+    size_t size;
+    unsigned opcode;
+    bool is_vector;         /* has a VEX or EVEX prefix */
+    bool is_wide, is_short; /* operands of 64 and of 16 bits */
+    bool has_rep;
+
+    /* From ModRM. For an opcode that holds a register, `rm` is that register. */
+    unsigned reg, extension;
+    unsigned rm; /* a register, or the base of an address */
+    bool is_memory, has_index;
+    int64_t displacement, immediate;
+
+    uint32_t written; /* bit n: register n. It errs on the side of "written". */
+} X86Instruction;
+
+bool x86_decode(Cursor code, X86Instruction *ret);

@@ -110,6 +110,8 @@ bool builder_begin_run(Builder *builder, uint64_t start, uint64_t size, bool sta
 void builder_add_row(Builder *builder, uint64_t address, uint32_t rule) {
     Run *run = &builder->open;
     uint64_t offset = address - builder->base;
+
+    assert(run->n_rows == 0 || builder->rows.items);
     TableRow *last = run->n_rows ? &builder->rows.items[builder->rows.n - 1] : NULL;
 
     if (offset >= run->end || (last && last->rule == rule))

@@ -100,8 +100,8 @@ static void leave_open(Tracer *tracer) {
 static void follow_call(Tracer *tracer, const Gap *gap, Path next, const Instruction *call,
                         const Shape *shape) {
     tracer->evidence |= EVIDENCE_CALLS;
-    /* The stack is misaligned for a call, so this is more likely the middle of a function. */
-    if (is_as_at_entry(shape) && !(tracer->evidence & EVIDENCE_GIVEN))
+    /* Compilers align the stack for a callee that they cannot see, so this is the middle of a function. */
+    if (is_as_at_entry(shape) && !(tracer->evidence & EVIDENCE_GIVEN) && !gap_contains(gap, call->target))
         tracer->contradicted = true;
     if (call->target)
         check(tracer, VEC_PUSH(&tracer->callees, call->target));

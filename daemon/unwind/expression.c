@@ -79,13 +79,23 @@ static void branch(Evaluator *e, bool taken) {
     }
 }
 
-/* DW_OP_const1u to DW_OP_const8s: each size in turn, unsigned and then signed. */
-static uint64_t read_constant(Cursor *code, unsigned variant) {
-    size_t size = (size_t)1 << (variant / 2), unused_bits = 64 - 8 * size;
-    uint64_t value = 0;
-
-    cursor_read(code, &value, size);
-    return variant % 2 ? (uint64_t)((int64_t)(value << unused_bits) >> unused_bits) : value;
+static uint64_t read_constant(Cursor *code, uint8_t op) {
+    switch (op) {
+    case DW_OP_const1u:
+        return cursor_u8(code);
+    case DW_OP_const1s:
+        return (uint64_t)(int8_t)cursor_u8(code);
+    case DW_OP_const2u:
+        return cursor_u16(code);
+    case DW_OP_const2s:
+        return (uint64_t)(int16_t)cursor_u16(code);
+    case DW_OP_const4u:
+        return cursor_u32(code);
+    case DW_OP_const4s:
+        return (uint64_t)(int32_t)cursor_u32(code);
+    default:
+        return cursor_u64(code);
+    }
 }
 
 static uint64_t compute(Evaluator *e, uint8_t op, uint64_t a, uint64_t b) {
@@ -142,7 +152,7 @@ static void execute(Evaluator *e, uint8_t op) {
     case DW_OP_lit0 ... DW_OP_lit31:
         return push(e, op - DW_OP_lit0);
     case DW_OP_const1u ... DW_OP_const8s:
-        return push(e, read_constant(&e->code, op - DW_OP_const1u));
+        return push(e, read_constant(&e->code, op));
     case DW_OP_constu:
     case DW_OP_consts:
         return push(e, cursor_leb128(&e->code, op == DW_OP_consts));

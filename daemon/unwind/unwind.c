@@ -81,6 +81,16 @@ static bool check_progress(Walk *walk, const Rule *rule, uint64_t caller_sp) {
     return caller_sp == sp && walk->interrupted && rule->return_address.kind == LOCATION_IS_REGISTER;
 }
 
+/* In a function that realigns its stack, gcc locates saves by the frame pointer, and goes on doing so after
+ * the epilogue has restored it. Such a slot lies outside the frame, and its register has been restored too.
+ */
+static bool is_stale(const Walk *walk, const Rule *rule, const Location *save, uint64_t slot, uint64_t cfa) {
+    uint64_t lowest = walk->machine.registers.values[arch_unwind.sp] - arch_unwind.red_zone_bytes;
+
+    return save->kind == LOCATION_AT_EXPRESSION && walk->interrupted && !(rule->flags & RULE_FLAG_SIGNAL) &&
+           rule->cfa.kind == LOCATION_IS_REGISTER && (slot < lowest || slot >= cfa);
+}
+
 /* Every location speaks of the callee's registers, so all are evaluated before any is changed. */
 static Truncation restore_registers(Walk *walk, const UnwindTable *table, const Rule *rule,
                                     const Location *saves, uint64_t cfa) {
@@ -98,6 +108,8 @@ static Truncation restore_registers(Walk *walk, const UnwindTable *table, const 
             if (failure != TRUNCATION_NONE)
                 return failure;
         } else if (find_place(walk, table, &saves[i], &cfa, &place) == TRUNCATION_NONE) {
+            if (is_stale(walk, rule, &saves[i], place.word, cfa) && machine->registers.known & bit)
+                place = (Place){machine->registers.values[saves[i].target], machine->in_memory & bit};
             known |= bit;
             in_memory = place.in_memory ? in_memory | bit : in_memory & ~bit;
         } else

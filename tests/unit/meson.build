@@ -8,6 +8,8 @@ subdir('base')
 subdir('proto')
 subdir('client')
 subdir('helper')
+subdir('unwind')
+subdir('cfi')
 subdir('worker')
 
 unit_tests = executable('unit-tests', unit_sources, dependencies: unit_deps)

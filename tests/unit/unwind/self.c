@@ -1,0 +1,112 @@
+#include "tests/unit/unwind/self.h"
+
+#include <criterion/criterion.h>
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "daemon/cfi/cfi.h"
+
+#define IMAGE_BYTES_MAX (256 * MIB)
+
+void image_read(const char *path, Buffer *image) {
+    cr_assert_eq(file_read(AT_FDCWD, path, IMAGE_BYTES_MAX, image), 0, "%s", path);
+}
+
+UnwindTable *image_table(const Buffer *image, const char **ret_note) {
+    _cleanup_(buffer_deinit) Buffer bytes = {}, copy = {};
+    UnwindTable *table = NULL;
+
+    /* libelf writes to the image when it decompresses a section. */
+    buffer_put(&copy, image->bytes, image->size);
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_memory(copy.bytes, copy.size);
+    cr_assert_eq(cfi_build_table(elf, &bytes, ret_note), 0);
+    elf_end(elf);
+    cr_assert_eq(unwind_table_new(bytes.bytes, bytes.size, &table), 0);
+    return table;
+}
+
+static void add_code(Self *self, Code code, uint64_t offset, const char *path) {
+    _cleanup_(buffer_deinit) Buffer image = {};
+    const char *note;
+
+    if (streq(path, "[vdso]"))
+        buffer_put(&image, (const void *)code.start, code.end - code.start);
+    else if (path[0] == '/')
+        image_read(path, &image);
+    else
+        return;
+    code.table = image_table(&image, &note);
+    cr_assert_null(note, "%s: %s", path, note);
+    cr_assert(unwind_table_bias(code.table, code.start, code.end - code.start, offset, &code.bias));
+    code.owner = (void *)code.bias;
+    cr_assert_eq(VEC_PUSH(&self->codes, code), 0);
+}
+
+void self_init(Self *self) {
+    _cleanup_(buffer_deinit) Buffer maps = {};
+    uint64_t here = (uintptr_t)__builtin_frame_address(0);
+    char *rest;
+
+    *self = (Self){};
+    image_read("/proc/self/maps", &maps);
+    buffer_put_char(&maps, 0);
+    for (char *line = strtok_r(maps.bytes, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        Code code = {.kind = CODE_FILE};
+
+        code.start = strtoull(line, &line, 16);
+        code.end = strtoull(line + 1, &line, 16);
+        if (here >= code.start && here < code.end)
+            self->stack_end = code.end;
+        if (startswith(line, " r-xp "))
+            add_code(self, code, strtoull(line + strlen(" r-xp "), NULL, 16), line + strcspn(line, "/["));
+    }
+}
+
+void self_deinit(Self *self) {
+    VEC_FOREACH(code, &self->codes)
+        unwind_table_free(code->table);
+    vec_deinit(&self->codes);
+}
+
+static Code locate(void *userdata, uint64_t address) {
+    const Self *self = userdata;
+
+    VEC_FOREACH(code, &self->codes)
+        if (address >= code->start && address < code->end)
+            return *code;
+    return (Code){.kind = CODE_UNMAPPED};
+}
+
+/* A live stack has AddressSanitizer's guard zones in it, so the unwinder gets a copy. */
+__attribute__((no_sanitize_address)) static void copy_stack(uint8_t *to, const volatile uint8_t *from,
+                                                            size_t size) {
+    for (size_t i = 0; i < size; i++)
+        to[i] = from[i];
+}
+
+void self_unwind(Self *self, const ucontext_t *context, const StackPiece *pieces, size_t n_pieces,
+                 Stack *ret) {
+    static const int by_dwarf_number[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                          REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                          REG_R12, REG_R13, REG_R14, REG_R15};
+    StackPiece copies[SELF_PIECES_MAX];
+    Snapshot snapshot = {
+        .registers = {.pc = context->uc_mcontext.gregs[REG_RIP], .known = 0xffff},
+        .pieces = copies,
+        .n_pieces = n_pieces,
+        .beyond_end = TRUNCATION_STACK_SIZE,
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(by_dwarf_number); i++)
+        snapshot.registers.values[i] = context->uc_mcontext.gregs[by_dwarf_number[i]];
+    for (size_t i = 0; i < n_pieces; i++) {
+        copies[i] =
+            (StackPiece){pieces[i].address, MIN(pieces[i].size, SELF_PIECE_BYTES_MAX), self->copies[i]};
+        copy_stack(self->copies[i], pieces[i].bytes, copies[i].size);
+    }
+    if (unwind(&snapshot, locate, self, ret->frames, &ret->unwound) < 0)
+        abort();
+    for (size_t i = 0; i < ret->unwound.n_frames; i++)
+        ret->frames[i].address += (uintptr_t)ret->frames[i].owner;
+}

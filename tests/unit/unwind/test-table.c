@@ -1,0 +1,94 @@
+#include <criterion/criterion.h>
+
+#include "daemon/cfi/builder.h"
+#include "daemon/cfi/cfi.h"
+#include "tests/unit/unwind/self.h"
+
+static UnwindTable *table_of(const TableSegment *segments, size_t n) {
+    _cleanup_(builder_deinit) Builder builder;
+    _cleanup_(buffer_deinit) Buffer bytes = {};
+    UnwindTable *table;
+
+    builder_init(&builder);
+    for (size_t i = 0; i < n; i++)
+        builder_add_segment(&builder, segments[i]);
+    cr_assert_eq(builder_write(&builder, &bytes), 0);
+    cr_assert_eq(unwind_table_new(bytes.bytes, bytes.size - 1, &table), -EBADMSG);
+    cr_assert_eq(unwind_table_new(bytes.bytes, bytes.size, &table), 0);
+    return table;
+}
+
+static uint64_t bias_of(const UnwindTable *table, uint64_t start, uint64_t size, uint64_t offset) {
+    uint64_t bias;
+
+    return unwind_table_bias(table, start, size, offset, &bias) ? bias : UINT64_MAX;
+}
+
+Test(unwind_table, every_part_of_a_segment_has_the_same_bias) {
+    _cleanup_(unwind_table_freep) UnwindTable *table =
+        table_of(&(TableSegment){.address = 0x1640, .offset = 0x640, .size = 0x2000}, 1);
+
+    cr_expect_eq(bias_of(table, 0x71000, 0x3000, 0), 0x70000);
+    cr_expect_eq(bias_of(table, 0x73000, 0x1000, 0x2000), 0x70000);
+    cr_expect_eq(bias_of(table, 0x74000, 0x1000, 0x3000), UINT64_MAX);
+}
+
+Test(unwind_table, segments_that_share_a_page_keep_their_own_bias) {
+    const TableSegment segments[] = {{0x400000, 0, 0x1800}, {0x602800, 0x1800, 0x100}};
+    _cleanup_(unwind_table_freep) UnwindTable *table = table_of(segments, 2);
+
+    cr_expect_eq(bias_of(table, 0x400000, 0x2000, 0), 0);
+    cr_expect_eq(bias_of(table, 0x602000, 0x1000, 0x1000), 0);
+}
+
+static Code everywhere(void *table, uint64_t address) {
+    return (Code){.kind = CODE_FILE, .end = UINT64_MAX, .table = table};
+}
+
+/* Every word is a plausible address, of the stack or of code. */
+static void walk_random_stack(UnwindTable *table, uint64_t *seed) {
+    uint64_t words[512];
+    Frame frames[UNWIND_FRAMES_MAX];
+    Snapshot snapshot = {.registers = {.pc = 0x1000 + next_random(seed) % 0x600, .known = 0xffff},
+                         .pieces = &(StackPiece){0x1000, sizeof(words), (const uint8_t *)words},
+                         .n_pieces = 1};
+    Unwound unwound;
+
+    ARRAY_FOREACH(word, words)
+        *word = 0x1000 + next_random(seed) % 0x600;
+    memcpy(snapshot.registers.values, words, sizeof(snapshot.registers.values));
+    snapshot.registers.values[arch_unwind.sp] = 0x1000;
+    cr_assert(unwind(&snapshot, everywhere, table, frames, &unwound) == 0 && unwound.n_frames >= 1 &&
+              unwound.truncation < TRUNCATION_COUNT);
+    unwind_table_function(table, snapshot.registers.pc);
+}
+
+Test(unwind_table, a_mutated_table_is_refused_or_safe_to_walk) {
+    _cleanup_(buffer_deinit) Buffer image = {}, bytes = {};
+    size_t n_refused = 0, n_walked = 0;
+    uint64_t seed = 1;
+    const char *note;
+
+    image_read(SUBJECT_DIR "/subject-plain.so", &image);
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_memory(image.bytes, image.size);
+    cr_assert_eq(cfi_build_table(elf, &bytes, &note), 0);
+    elf_end(elf);
+
+    for (int round = 0; round < 4000; round++) {
+        _cleanup_(buffer_deinit) Buffer mutant = {};
+        _cleanup_(unwind_table_freep) UnwindTable *table = NULL;
+
+        buffer_put(&mutant, bytes.bytes, bytes.size);
+        for (int i = 0; i <= round % 4; i++)
+            mutant.bytes[next_random(&seed) % mutant.size] =
+                (char)(next_random(&seed) % (round % 2 ? 256 : 8));
+        if (unwind_table_new(mutant.bytes, mutant.size, &table) == -EBADMSG)
+            n_refused++;
+        else {
+            walk_random_stack(table, &seed);
+            n_walked++;
+        }
+    }
+    cr_assert(n_refused > 100 && n_walked > 100);
+}

@@ -1,0 +1,86 @@
+#include <elf.h>
+
+#include "daemon/worker/arch.h"
+
+/* Steps over the bytes if they come next. */
+static bool accept_bytes(Cursor *code, const void *bytes, size_t size) {
+    return code->left >= size && memcmp(code->at, bytes, size) == 0 && cursor_take(code, size);
+}
+
+#define ACCEPT(code, literal) accept_bytes((code), (literal), sizeof(literal) - 1)
+
+#define X86_ENDBR64 "\xf3\x0f\x1e\xfa"
+#define X86_BND "\xf2"
+#define X86_JMP_RIP_RELATIVE "\xff\x25"
+#define X86_PUSH "\x68"
+#define X86_NOP1 "\x90"
+#define X86_NOP2 "\x66\x90"
+
+/* Entries have 16 bytes, but for those that are only a jump, padded to 8. */
+static Stub decode_x86_64(Cursor code, uint64_t address) {
+    const uint8_t *start = code.at;
+    Stub stub = {.size = 16};
+
+    ACCEPT(&code, X86_ENDBR64);
+    bool has_bnd = ACCEPT(&code, X86_BND);
+
+    if (ACCEPT(&code, X86_JMP_RIP_RELATIVE)) {
+        int64_t displacement = (int32_t)cursor_u32(&code);
+        stub.kind = STUB_SLOT;
+        stub.target = address + (uint64_t)(code.at - start) + (uint64_t)displacement;
+        if ((has_bnd ? ACCEPT(&code, X86_NOP1) : ACCEPT(&code, X86_NOP2)) && code.at - start == 8)
+            stub.size = 8;
+    } else if (ACCEPT(&code, X86_PUSH)) {
+        stub.kind = STUB_RELOCATION;
+        stub.target = cursor_u32(&code);
+    }
+    return code.failed ? (Stub){.size = 16} : stub;
+}
+
+#define ARM64_BTI_C "\x5f\x24\x03\xd5"
+#define ARM64_AUTIA1716 "\x9f\x21\x03\xd5"
+#define ARM64_BR_X17 "\x20\x02\x1f\xd6"
+
+/* [bti c]; adrp x16, page; ldr x17, [x16, offset]; add x16, x16, offset; [autia1716]; br x17 */
+static Stub decode_arm64(Cursor code, uint64_t address) {
+    const uint8_t *start = code.at;
+
+    if (ACCEPT(&code, ARM64_BTI_C))
+        address += 4;
+    uint32_t adrp = cursor_u32(&code);
+    uint32_t ldr = cursor_u32(&code);
+    uint32_t add = cursor_u32(&code);
+    ACCEPT(&code, ARM64_AUTIA1716);
+
+    if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003ff) != 0xf9400211 ||
+        (add & 0xffc003ff) != 0x91000210 || !ACCEPT(&code, ARM64_BR_X17))
+        return (Stub){.size = 4};
+
+    uint64_t n_pages = (adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3), sign = 1 << 20;
+    uint64_t page = (address >> 12) + (n_pages ^ sign) - sign;
+    return (Stub){STUB_SLOT, (page << 12) + (ldr >> 10 & 0xfff) * 8, (uint64_t)(code.at - start)};
+}
+
+const Arch arch_x86_64 = {
+    .machine = EM_X86_64,
+    .jump_slot = R_X86_64_JUMP_SLOT,
+    .glob_dat = R_X86_64_GLOB_DAT,
+    .irelative = R_X86_64_IRELATIVE,
+    .decode_stub = decode_x86_64,
+};
+
+const Arch arch_arm64 = {
+    .machine = EM_AARCH64,
+    .jump_slot = R_AARCH64_JUMP_SLOT,
+    .glob_dat = R_AARCH64_GLOB_DAT,
+    .irelative = R_AARCH64_IRELATIVE,
+    .decode_stub = decode_arm64,
+};
+
+#if defined(__x86_64__)
+const Arch *const native_arch = &arch_x86_64;
+#elif defined(__aarch64__)
+const Arch *const native_arch = &arch_arm64;
+#else
+#error "profd runs on x86-64 and arm64"
+#endif

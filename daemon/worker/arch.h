@@ -1,0 +1,27 @@
+/* What the worker knows of each architecture: its relocations, and the code that linkers put into a PLT. */
+#pragma once
+
+#include "base/cursor.h"
+
+typedef enum StubKind {
+    STUB_OTHER,      /* a PLT's header, padding, or code that is not understood */
+    STUB_SLOT,       /* jumps through the GOT slot at the address `target` */
+    STUB_RELOCATION, /* has the dynamic linker resolve entry number `target` of .rela.plt */
+} StubKind;
+
+typedef struct Stub {
+    StubKind kind;
+    uint64_t target;
+    uint64_t size; /* never 0 */
+} Stub;
+
+typedef struct Arch {
+    uint16_t machine;
+    uint32_t jump_slot, glob_dat, irelative;
+    /* Decodes the start of the code, which lies at the given address. */
+    Stub (*decode_stub)(Cursor code, uint64_t address);
+} Arch;
+
+/* Both are always built, so that either kind of machine tests both. */
+extern const Arch arch_x86_64, arch_arm64;
+extern const Arch *const native_arch;

@@ -1,0 +1,22 @@
+/* A file's symbol tables, in place. Everything here fails with -EBADMSG for a table that is corrupt. */
+#pragma once
+
+#include "daemon/worker/image.h"
+#include "daemon/worker/symbol-index.h"
+
+/* A zeroed one is empty. */
+typedef struct ElfSymbols {
+    Cursor entries;  /* Elf64_Sym */
+    Cursor strings;  /* ends with a NUL */
+    Cursor versions; /* an Elf64_Versym for each entry, or nothing */
+} ElfSymbols;
+
+/* A table that the file lacks comes back empty. */
+int elf_symbols_static(const Image *image, ElfSymbols *ret);
+/* Without section headers, this finds the table as the dynamic linker does. */
+int elf_symbols_dynamic(const Image *image, ElfSymbols *ret);
+
+int elf_symbols_name(const ElfSymbols *symbols, uint64_t number, const char **ret);
+
+/* Adds the functions that have a size and lie within the image's code. */
+int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, SymbolIndex *index);

@@ -1,0 +1,100 @@
+#include "daemon/worker/serve.h"
+#include "daemon/cfi/cfi.h"
+#include "daemon/helper/channel.h"
+#include "daemon/helper/worker-protocol.h"
+#include "daemon/worker/cache.h"
+
+static int take_file(Cache *cache, HelperCall *call, CachedFile **ret) {
+    uint64_t key = cursor_u64(&call->request);
+
+    if (call->request.failed || call->request_fds.n == 0)
+        return -EINVAL;
+    return cache_get(cache, key, call->request_fds.fds[0], ret);
+}
+
+static int inspect(Cache *cache, HelperCall *call) {
+    _cleanup_(buffer_deinit) Buffer table = {};
+    const char *note = NULL;
+    CachedFile *file;
+
+    int r = take_file(cache, call, &file);
+    if (r < 0)
+        return r;
+    if (image_has_changed(file->image))
+        return -ESTALE;
+
+    r = cfi_build_table(file->image->elf, &table, &note);
+    if (r < 0)
+        return r;
+    if (file->image->damage)
+        note = file->image->damage;
+
+    image_put_build_id(file->image, &call->reply);
+    buffer_put_char(&call->reply, '\0');
+    buffer_put_string(&call->reply, note ? note : "");
+    buffer_put(&call->reply, table.bytes, table.size);
+    return buffer_status(&table);
+}
+
+static int put_no_names(HelperCall *call, const char *note) {
+    buffer_put_string(&call->reply, note);
+    while (cursor_take(&call->request, sizeof(uint64_t)))
+        buffer_put_u32(&call->reply, 0);
+    return 0;
+}
+
+static int name(Cache *cache, HelperCall *call) {
+    CachedFile *file;
+
+    if (call->request.left % sizeof(uint64_t) != 0)
+        return -EINVAL;
+
+    int r = take_file(cache, call, &file);
+    if (r == -ENOEXEC)
+        return put_no_names(call, "not an ELF file of this architecture");
+    if (r < 0)
+        return r;
+    if (image_has_changed(file->image))
+        return put_no_names(call, "the file was overwritten while in use");
+
+    r = file->names ? 0 : names_new(file->image, &file->names);
+    if (r < 0)
+        return r;
+
+    buffer_put_string(&call->reply, names_note(file->names));
+    while (call->request.left)
+        names_put_sources(file->names, cursor_u64(&call->request), &call->reply);
+    return buffer_status(&call->reply);
+}
+
+/* What is kept of other files must not be the reason that this one does not fit. */
+static int run_with_room(int (*operation)(Cache *, HelperCall *), Cache *cache, HelperCall *call) {
+    Cursor request = call->request;
+
+    int r = operation(cache, call);
+    if (r != -ENOMEM || cache->files.n <= 1)
+        return r;
+
+    cache_trim(cache, 1);
+    buffer_deinit(&call->reply);
+    call->request = request;
+    return operation(cache, call);
+}
+
+static int handle_inspect(void *cache, HelperCall *call) {
+    return run_with_room(inspect, cache, call);
+}
+
+static int handle_name(void *cache, HelperCall *call) {
+    return run_with_room(name, cache, call);
+}
+
+int serve_requests(void) {
+    static HelperHandler *const handlers[WORKER_OPERATION_COUNT] = {
+        [WORKER_INSPECT] = handle_inspect,
+        [WORKER_NAME] = handle_name,
+    };
+    _cleanup_(cache_deinit) Cache cache = {};
+
+    return channel_serve(handlers, ELEMENTSOF(handlers), &cache);
+}

@@ -1,0 +1,123 @@
+/* A sealed index is sorted by start, and among equal starts from long to short. */
+#include "daemon/worker/symbol-index.h"
+
+#define RADIX_BITS 11
+#define RADIX (1 << RADIX_BITS)
+
+int symbol_index_add(SymbolIndex *index, uint64_t start, uint64_t end, const char *name, SymbolRank rank) {
+    assert(start < end);
+    return index->n < UINT32_MAX ? VEC_PUSH(index, (Symbol){start, end, name, rank, 0}) : -ENOMEM;
+}
+
+static void sort_by_digit(const Symbol *from, Symbol *to, size_t n, unsigned shift) {
+    uint32_t places[RADIX + 1] = {};
+
+    for (size_t i = 0; i < n; i++)
+        places[(from[i].start >> shift) % RADIX + 1]++;
+    for (size_t digit = 1; digit < RADIX; digit++)
+        places[digit] += places[digit - 1];
+    for (size_t i = 0; i < n; i++)
+        to[places[(from[i].start >> shift) % RADIX]++] = from[i];
+}
+
+/* A radix sort, because with qsort() sorting is most of the time that a large program takes to index. */
+static int sort_by_start(SymbolIndex *index) {
+    _cleanup_(freep) Symbol *spare = calloc(index->n, sizeof(Symbol));
+    uint64_t varying_bits = 0;
+
+    if (!spare)
+        return -ENOMEM;
+    VEC_FOREACH(symbol, index)
+        varying_bits |= symbol->start ^ index->items[0].start;
+
+    for (unsigned shift = 0; shift < 64 && varying_bits >> shift; shift += RADIX_BITS) {
+        Symbol *sorted = spare;
+        sort_by_digit(index->items, sorted, index->n, shift);
+        spare = index->items;
+        index->items = sorted;
+        index->capacity = index->n;
+    }
+    return 0;
+}
+
+static int compare_longest_first(const void *a, const void *b) {
+    return COMPARE(((const Symbol *)b)->end, ((const Symbol *)a)->end);
+}
+
+static void sort_equal_starts(SymbolIndex *index) {
+    Symbol *symbols = index->items;
+
+    for (size_t first = 0, next; first < index->n; first = next) {
+        bool ends_differ = false;
+        for (next = first + 1; next < index->n && symbols[next].start == symbols[first].start; next++)
+            ends_differ |= symbols[next].end != symbols[first].end;
+        if (ends_differ)
+            qsort(symbols + first, next - first, sizeof(Symbol), compare_longest_first);
+    }
+}
+
+/* Searches outwards from a symbol, given by its number plus one, and answers in kind. */
+static uint32_t first_ending_after(const SymbolIndex *index, uint32_t link, uint64_t address) {
+    while (link && index->items[link - 1].end <= address)
+        link = index->items[link - 1].outer;
+    return link;
+}
+
+int symbol_index_seal(SymbolIndex *index) {
+    if (index->n > 1 && sort_by_start(index) < 0)
+        return -ENOMEM;
+    sort_equal_starts(index);
+    for (uint32_t i = 0; i < index->n; i++)
+        index->items[i].outer = first_ending_after(index, i, index->items[i].end);
+    return 0;
+}
+
+/* Not all that follows an at sign is a version: some linkers name their stubs, and Go spells out types. */
+size_t symbol_name_size(const Symbol *symbol) {
+    const char *at = strchrnul(symbol->name, '@');
+
+    return streq(at, "@plt") || strpbrk(at, "/()[] ") ? strlen(symbol->name) : (size_t)(at - symbol->name);
+}
+
+/* In .symtab the current version is spelled name@@VERSION, and the others name@VERSION. */
+static SymbolRank rank_of(const Symbol *symbol) {
+    const char *version = symbol->name + symbol_name_size(symbol);
+
+    return version[0] == '@' && version[1] != '@' ? SYMBOL_OBSOLETE : symbol->rank;
+}
+
+/* read before __read, lseek before llseek, strchr before index, open before open64. */
+static bool is_better_known(const Symbol *a, const Symbol *b) {
+    size_t a_size = symbol_name_size(a), b_size = symbol_name_size(b);
+    int order = COMPARE(a_size == 0, b_size == 0);
+
+    if (order == 0)
+        order = COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+    if (order == 0)
+        order = COMPARE(rank_of(a), rank_of(b));
+    if (order == 0)
+        order = COMPARE(a_size, b_size);
+    return (order ? order : strcmp(a->name, b->name)) < 0;
+}
+
+const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
+    size_t low = 0, high = index->n;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (index->items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+
+    uint32_t link = first_ending_after(index, (uint32_t)low, address);
+    if (!link)
+        return NULL;
+
+    const Symbol *best = &index->items[link - 1];
+    while (--link && index->items[link - 1].start == best->start && index->items[link - 1].end == best->end)
+        if (is_better_known(&index->items[link - 1], best))
+            best = &index->items[link - 1];
+    return symbol_name_size(best) ? best : NULL;
+}

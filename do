@@ -1,0 +1,208 @@
+#!/bin/bash
+# Everyday tasks, as a thin layer over apt and meson. Each installs what it lacks.
+set -euo pipefail
+
+BUILD_PACKAGES=(
+    build-essential meson ninja-build pkg-config clang lld llvm bpftool scdoc
+    libbpf-dev libevent-dev libelf-dev libdw-dev libjson-c-dev libsystemd-dev libseccomp-dev libcap-dev
+    libxxhash-dev
+)
+TEST_PACKAGES=(libcriterion-dev python3 sqlite3 openssl g++)
+LINT_PACKAGES=(clang-format clang-tidy shellcheck)
+
+SOURCE_DIRS=(base proto daemon client tests examples)
+TEST_PROGRAMS=(tests/unit/unit-tests tests/unit/client/client-tests tests/system/system-tests)
+
+top=$(dirname "$(realpath "$0")")
+# Debian keeps bpftool where only root's PATH looks.
+PATH=$PATH:/usr/sbin
+
+usage() {
+    cat <<'END'
+Usage: ./do TASK [ARGUMENT...]
+
+  demo [CMD...]     Build, profile CMD (default: a bundled example) and print the report
+  test [OPTION...]  Run the tests, plain and under sanitizers; options go to Criterion: --filter 'quota/*'
+  lint [FILE...]    Run clang-format and clang-tidy (default: on every C file), and shellcheck
+END
+}
+
+die() {
+    echo "do: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        command -v sudo >/dev/null || die "This step needs root. Install sudo, or run it as root: $*"
+        sudo "$@"
+    fi
+}
+
+install_packages() {
+    local package missing=()
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+
+    if ! command -v apt-get >/dev/null; then
+        echo "do: No apt here. Going on as if the equivalents of these were installed: $*" >&2
+        return
+    fi
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    echo "do: Installing ${missing[*]}" >&2
+    # Lists that are absent or old would fail the installation; one broken source need not.
+    as_root "${apt[@]}" update >&2 || true
+    as_root "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# configure DIR [MESON OPTION...]
+configure() {
+    local dir=$top/$1 again=() output
+    shift
+
+    [[ ! -e $dir/build.ninja ]] || again=(--reconfigure)
+    output=$(meson setup "${again[@]}" "$@" "$dir" "$top" 2>&1) || die "$output"
+}
+
+build() {
+    configure "$@"
+    ninja -C "$top/$1" >&2
+}
+
+# Only the daemon runs as root: profctl and the command stay the caller's. The daemon ends when the pipe to it
+# closes, so however this script ends, no second sudo is needed to stop it.
+record_as_user() {
+    local dir status=0
+
+    as_root true
+    dir=$(as_root mktemp -d -t profd-demo.XXXXXX)
+    # shellcheck disable=SC2016  # The inner shell expands these.
+    exec 3> >(as_root sh -c '
+        trap "" INT HUP
+        chmod 755 "$2"
+        "$1" --socket "$2/socket" --state-dir "$2/state" --config /dev/null 2>"$2/log" &
+        read -r _
+        kill $! 2>/dev/null
+        wait $! || cat "$2/log" >&2
+        rm -rf "$2"' sh "$top/build/daemon/profd" "$dir")
+    local keeper=$!
+
+    for _ in {1..200}; do
+        "$top/build/client/profctl" --socket "$dir/socket" status &>/dev/null && break
+        sleep 0.05
+    done
+    "$top/build/client/profctl" --socket "$dir/socket" record -- "$@" 3>&- || status=$?
+    exec 3>&-
+    wait "$keeper" || true
+    return "$status"
+}
+
+task_demo() {
+    install_packages "${BUILD_PACKAGES[@]}"
+    build build
+    (($#)) || set -- "$top/build/examples/demo"
+
+    if ((EUID == 0)); then
+        "$top/build/client/profctl" record -- "$@"
+    else
+        record_as_user "$@"
+    fi
+}
+
+# run_tests PROGRAM [OPTION...] adds to the caller's counts.
+run_tests() {
+    local program=$1 status=0 run=() n_failed
+    local tap=$top/$1.tap log=$top/$1.log
+    shift
+
+    echo "== $program"
+    [[ $program != */system/* ]] || run=(as_root)
+    rm -f "$tap"
+    touch "$tap"
+    "${run[@]}" env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$top/$program" --tap="$tap" "$@" 2>&1 |
+        tee "$log" || status=$?
+
+    # Criterion lists the tests that a filter leaves out as skipped too, but without a reason.
+    grep '^ok .*# SKIP' "$tap" | grep -v '# SKIP test was skipped$' >"$tap.skipped" || true
+    sed 's/^ok - \([^ ]*\) .*# SKIP/[SKIP] \1:/' "$tap.skipped"
+    n_failed=$(grep -c '^not ok' "$tap" || true)
+    # Leaks are found after a test has reported its success, and a runner that dies reports nothing.
+    if ((n_failed == 0)) && { ((status)) || grep -Eq 'ERROR: [A-Za-z]+Sanitizer|runtime error:' "$log"; }; then
+        echo "[FAIL] $program: exit status $status, or a sanitizer's report above"
+        n_failed=1
+    fi
+
+    passed=$((passed + $(grep '^ok' "$tap" | grep -vc '# SKIP' || true)))
+    failed=$((failed + n_failed))
+    skipped=$((skipped + $(wc -l <"$tap.skipped")))
+}
+
+task_test() {
+    local dir program passed=0 failed=0 skipped=0
+
+    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+    build build -Dwerror=true -Dtests=enabled
+    build build-sanitized -Dwerror=true -Dtests=enabled -Db_sanitize=address,undefined -Doptimization=1
+
+    for dir in build build-sanitized; do
+        for program in "${TEST_PROGRAMS[@]}"; do
+            run_tests "$dir/$program" "$@"
+        done
+    done
+    echo "$passed passed, $failed failed, $skipped skipped"
+    ((failed == 0 && passed + skipped > 0))
+}
+
+# tidy FILE. What meson compiles by a custom command is not in its database, so its flags are given here.
+tidy() {
+    local flags=(-p build) output
+
+    if [[ $1 == *.bpf.c ]]; then
+        flags=(-- -target bpf -O2 -I. "-I/usr/include/$(cc -print-multiarch)"
+            "-D__TARGET_ARCH_$(uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/')")
+    elif ! grep -qF "\"file\": \"../$1\"" build/compile_commands.json; then
+        flags=(-- -std=gnu11 -D_GNU_SOURCE -I.)
+    fi
+    output=$(clang-tidy --quiet "$1" "${flags[@]}" 2>&1) && return
+    grep -v ' generated\.$' <<<"$output"
+    return 1
+}
+
+task_lint() {
+    local files status=0
+
+    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
+    (($# == 0)) || mapfile -t files < <(realpath --relative-to="$top" "$@")
+    cd "$top"
+    (($#)) || mapfile -t files < <(find "${SOURCE_DIRS[@]}" -name '*.[ch]' | sort)
+
+    configure build -Dtests=enabled
+    ninja -C build -t targets all | sed -n 's/^\([^./][^:]*\.h\): CUSTOM_COMMAND.*/\1/p' | xargs -r ninja -C build >&2
+
+    clang-format --dry-run -Werror "${files[@]}" || status=1
+    export -f tidy
+    # shellcheck disable=SC2016  # The inner shell expands it.
+    printf '%s\n' "${files[@]}" | sed -n '/\.c$/p' | xargs -r -n 1 -P "$(nproc)" bash -c 'tidy "$1"' bash || status=1
+    find ./do .ci "${SOURCE_DIRS[@]}" -type f \( -name 'do' -o -name run -o -name '*.sh' \) -exec shellcheck {} + ||
+        status=1
+
+    ((status == 0)) || die "Lint found problems."
+    echo "Lint found nothing in ${#files[@]} C files."
+}
+
+case ${1-} in
+-h | --help | help) usage ;;
+*)
+    if ! declare -F "task_${1-}" >/dev/null; then
+        usage >&2
+        exit 1
+    fi
+    "task_$1" "${@:2}"
+    ;;
+esac

@@ -1,0 +1,38 @@
+unit_sources += files('test-arch.c', 'test-sandbox.c', 'test-symbol-index.c', 'test-worker.c')
+unit_deps += [
+  sandbox_dep,
+  worker_dep,
+  declare_dependency(compile_args: [
+    '-DWORKER_PROGRAM="@0@"'.format(profd_worker.full_path()),
+    '-DSPECIMEN_DIR="@0@"'.format(meson.current_build_dir()),
+  ]),
+]
+unit_data += profd_worker
+
+# One library, linked in each of the ways that give it another PLT or hash table, and binutils' list of its
+# symbols to compare with.
+protected_branches = {
+  'x86_64': ['-fcf-protection', '-Wl,-z,ibtplt', '-Wl,-z,force-ibt'],
+  'aarch64': ['-mbranch-protection=bti', '-Wl,-z,force-bti', '-Wl,-z,force-bti'],
+}[host_machine.cpu_family()]
+specimens = {
+  'bfd': ['-Wl,--hash-style=gnu'],
+  'bfd-now': ['-Wl,-z,now', '-Wl,--hash-style=sysv'],
+  'bfd-protected': [protected_branches[0], protected_branches[1]],
+  'lld': ['-fuse-ld=lld'],
+  'lld-protected': ['-fuse-ld=lld', protected_branches[0], protected_branches[2]],
+}
+foreach name, flags : specimens
+  specimen = custom_target('specimen-' + name,
+    input: 'specimen.c',
+    output: name + '.so',
+    command: [cc.cmd_array(), '-O1', '-shared', '-fPIC', '-nostartfiles', '-Wl,--build-id=0x00c0ffee0123456789',
+              flags, '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  unit_data += custom_target('specimen-symbols-' + name,
+    input: specimen,
+    output: name + '.symbols',
+    command: [find_program('nm'), '--synthetic', '--defined-only', '@INPUT@'],
+    capture: true,
+  )
+endforeach

@@ -1,0 +1,65 @@
+#include <criterion/criterion.h>
+
+#include "daemon/worker/symbol-index.h"
+
+#define N_SYMBOLS 60
+#define SPAN 400
+
+static const Symbol *find_naively(const Symbol *symbols, uint64_t address) {
+    const Symbol *best = NULL;
+
+    for (const Symbol *symbol = symbols; symbol < symbols + N_SYMBOLS; symbol++)
+        if (symbol->start <= address && address < symbol->end &&
+            (!best || symbol->start > best->start ||
+             (symbol->start == best->start && symbol->end < best->end)))
+            best = symbol;
+    return best;
+}
+
+Test(symbol_index, agrees_with_a_naive_search_among_overlapping_symbols) {
+    unsigned seed = 4;
+
+    for (unsigned round = 0; round < 200; round++) {
+        _cleanup_(vec_deinit) SymbolIndex index = {};
+        Symbol symbols[N_SYMBOLS];
+        unsigned shift = round % 55; /* so that every pass of the sort matters in some round */
+
+        ARRAY_FOREACH(symbol, symbols) {
+            uint64_t start = (uint64_t)rand_r(&seed) % SPAN;
+            uint64_t size = 1 + (uint64_t)rand_r(&seed) % (rand_r(&seed) % 8 ? 10 : 100);
+            *symbol = (Symbol){.start = start << shift, .end = (start + size) << shift};
+            if (symbol_index_add(&index, symbol->start, symbol->end, "f", SYMBOL_GLOBAL) < 0)
+                cr_assert_fail();
+        }
+        cr_assert_eq(symbol_index_seal(&index), 0);
+
+        for (uint64_t i = 0; i < 2 * (SPAN + 100); i++) {
+            uint64_t address = (i / 2 << shift) - i % 2;
+            const Symbol *found = symbol_index_find(&index, address), *right = find_naively(symbols, address);
+            if (found && right ? found->start != right->start || found->end != right->end : found != right)
+                cr_assert_fail("round %u, address %#jx", round, (uintmax_t)address);
+        }
+    }
+}
+
+Test(symbol_index, of_two_aliases_shows_the_known_one_in_either_order) {
+    static const Symbol pairs[][2] = {
+        {{.name = "read", .rank = SYMBOL_WEAK}, {.name = "__read"}},
+        {{.name = "__libc_start_main@@V2"}, {.name = "__libc_start_main_impl", .rank = SYMBOL_LOCAL}},
+        {{.name = "strchr"}, {.name = "index", .rank = SYMBOL_WEAK}},
+        {{.name = "lseek", .rank = SYMBOL_WEAK}, {.name = "llseek@V1"}},
+        {{.name = "open@@V1"}, {.name = "open64"}},
+        {{.name = "_ZN1AC1Ev"}, {.name = "_ZN1AC2Ev"}},
+        {{.name = "__x", .rank = SYMBOL_LOCAL}, {.name = ""}},
+    };
+
+    ARRAY_FOREACH(pair, pairs)
+        for (int first = 0; first < 2; first++) {
+            _cleanup_(vec_deinit) SymbolIndex index = {};
+            const Symbol *a = &(*pair)[first], *b = &(*pair)[!first];
+            cr_assert(symbol_index_add(&index, 1, 2, a->name, a->rank) == 0 &&
+                      symbol_index_add(&index, 1, 2, b->name, b->rank) == 0 &&
+                      symbol_index_seal(&index) == 0);
+            cr_expect_str_eq(symbol_index_find(&index, 1)->name, (*pair)[0].name);
+        }
+}

@@ -80,6 +80,8 @@ static inline uint64_t cursor_leb128(Cursor *cursor, bool is_signed) {
 
     for (unsigned shift = 0; shift < 64; shift += 7) {
         uint8_t byte = cursor_u8(cursor);
+        if (cursor->failed)
+            return 0;
         value |= (uint64_t)(byte & 0x7f) << shift;
         if (!(byte & 0x80))
             return is_signed && (byte & 0x40) && shift < 57 ? value | UINT64_MAX << (shift + 7) : value;

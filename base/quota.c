@@ -21,9 +21,10 @@ int charge_set(Charge *charge, uint64_t amount) {
     uint64_t total_used = quota->total_used - charge->amount + amount;
 
     if (amount > charge->amount) {
-        if (amount > quota->user_limit || user_used > quota->user_limit)
+        /* A sum below one of its terms has wrapped around. */
+        if (user_used < amount || user_used > quota->user_limit)
             return -EDQUOT;
-        if (total_used > quota->total_limit)
+        if (total_used < amount || total_used > quota->total_limit)
             return -ENOSPC;
     }
 

@@ -147,11 +147,20 @@ static int read_row(Profile *profile, const Table *table, json_object *json, siz
     return 0;
 }
 
+/* Any column may be missing, the first too. */
+static json_object *first_column_present(const Table *table, json_object *json) {
+    json_object *values = NULL;
+
+    for (const Column *column = table->columns; !values && column->name; column++)
+        values = json_get(json, column->name);
+    return values;
+}
+
 static int count_rows(const Table *table, json_object *json, size_t *ret, ProfileError *error) {
     if (!json_object_is_type(json, table->is_long ? json_type_object : json_type_array))
         return profile_error(error, "\"%s\" has the wrong type", table->name);
 
-    size_t n_rows = json_length(table->is_long ? json_get(json, table->columns->name) : json);
+    size_t n_rows = json_length(table->is_long ? first_column_present(table, json) : json);
     for (const Column *column = table->columns; table->is_long && column->name; column++) {
         json_object *values = json_get(json, column->name);
         if (values && (!json_object_is_type(values, json_type_array) || json_length(values) != n_rows))

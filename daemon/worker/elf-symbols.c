@@ -142,7 +142,8 @@ static SymbolRank rank_of(const Elf64_Sym *entry, Elf64_Versym version) {
     return binding == STB_LOCAL ? SYMBOL_LOCAL : binding == STB_WEAK ? SYMBOL_WEAK : SYMBOL_GLOBAL;
 }
 
-int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, SymbolIndex *index) {
+int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, SymbolIndex *functions,
+                              SymbolIndex *ifuncs) {
     Cursor entries = symbols->entries, versions = symbols->versions;
 
     while (entries.left) {
@@ -156,8 +157,10 @@ int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, Sym
         if (!is_function(&entry) || !entry.st_size || !image_is_code(image, entry.st_value, entry.st_size))
             continue;
 
-        int r = symbol_index_add(index, entry.st_value, entry.st_value + entry.st_size, name,
-                                 rank_of(&entry, version));
+        uint64_t end = entry.st_value + entry.st_size;
+        int r = symbol_index_add(functions, entry.st_value, end, name, rank_of(&entry, version));
+        if (r >= 0 && ELF64_ST_TYPE(entry.st_info) == STT_GNU_IFUNC)
+            r = symbol_index_add(ifuncs, entry.st_value, end, name, rank_of(&entry, version));
         if (r < 0)
             return r;
     }

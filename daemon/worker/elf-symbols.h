@@ -18,5 +18,7 @@ int elf_symbols_dynamic(const Image *image, ElfSymbols *ret);
 
 int elf_symbols_name(const ElfSymbols *symbols, uint64_t number, const char **ret);
 
-/* Adds the functions that have a size and lie within the image's code. */
-int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, SymbolIndex *index);
+/* Adds the functions that have a size and lie within the image's code. An IFUNC, which stands at its
+ * resolver's address, goes into both. */
+int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, SymbolIndex *functions,
+                              SymbolIndex *ifuncs);

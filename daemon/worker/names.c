@@ -9,19 +9,22 @@ struct Names {
 };
 
 static int read_symbols(Names *names, const Image *image) {
+    _cleanup_(vec_deinit) SymbolIndex ifuncs = {};
     ElfSymbols all, dynamic;
 
     int r = elf_symbols_static(image, &all);
     if (r >= 0)
         r = elf_symbols_dynamic(image, &dynamic);
     if (r >= 0)
-        r = elf_symbols_add_functions(&all, image, &names->functions);
+        r = elf_symbols_add_functions(&all, image, &names->functions, &ifuncs);
     if (r >= 0)
-        r = elf_symbols_add_functions(&dynamic, image, &names->functions);
+        r = elf_symbols_add_functions(&dynamic, image, &names->functions, &ifuncs);
     if (r >= 0)
         r = symbol_index_seal(&names->functions);
     if (r >= 0)
-        r = plt_add_stubs(image, &dynamic, &names->functions, &names->stubs);
+        r = symbol_index_seal(&ifuncs);
+    if (r >= 0)
+        r = plt_add_stubs(image, &dynamic, &ifuncs, &names->stubs);
     return r < 0 ? r : symbol_index_seal(&names->stubs);
 }
 

@@ -7,7 +7,7 @@ static const char *const plt_sections[] = {".plt", ".plt.sec", ".plt.got", ".ipl
 typedef struct Plt {
     const Image *image;
     const ElfSymbols *dynamic;
-    const SymbolIndex *functions;
+    const SymbolIndex *ifuncs;
     IdMap by_slot; /* to the bytes of its Elf64_Rela */
     Cursor lazy;   /* .rela.plt */
 } Plt;
@@ -53,7 +53,7 @@ static int find_name(const Plt *plt, const Stub *stub, const char **name) {
                    ? elf_symbols_name(plt->dynamic, ELF64_R_SYM(relocation.r_info), name)
                    : 0;
 
-    const Symbol *resolver = symbol_index_find(plt->functions, (uint64_t)relocation.r_addend);
+    const Symbol *resolver = symbol_index_find(plt->ifuncs, (uint64_t)relocation.r_addend);
     if (resolver && resolver->start == (uint64_t)relocation.r_addend)
         *name = resolver->name;
     return 0;
@@ -76,9 +76,9 @@ static int add_section(const Plt *plt, const Section *section, SymbolIndex *stub
     return 0;
 }
 
-int plt_add_stubs(const Image *image, const ElfSymbols *dynamic, const SymbolIndex *functions,
+int plt_add_stubs(const Image *image, const ElfSymbols *dynamic, const SymbolIndex *ifuncs,
                   SymbolIndex *stubs) {
-    _cleanup_(plt_deinit) Plt plt = {.image = image, .dynamic = dynamic, .functions = functions};
+    _cleanup_(plt_deinit) Plt plt = {.image = image, .dynamic = dynamic, .ifuncs = ifuncs};
     const Section *lazy = image_section_named(image, ".rela.plt");
     int r = 0;
 

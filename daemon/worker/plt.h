@@ -4,7 +4,7 @@
 
 #include "daemon/worker/elf-symbols.h"
 
-/* Adds each stub under the name of the function that it leads to. The sealed index of the file's own
- * functions names its IFUNCs. Fails with -EBADMSG if a relocation refers to no symbol. */
-int plt_add_stubs(const Image *image, const ElfSymbols *dynamic, const SymbolIndex *functions,
+/* Adds each stub under the name of the function that it leads to. The file's own IFUNCs come as a sealed
+ * index. Fails with -EBADMSG if a relocation refers to no symbol. */
+int plt_add_stubs(const Image *image, const ElfSymbols *dynamic, const SymbolIndex *ifuncs,
                   SymbolIndex *stubs);

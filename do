@@ -129,7 +129,8 @@ run_tests() {
         tee "$log" || status=$?
 
     # Criterion lists the tests that a filter leaves out as skipped too, but without a reason.
-    grep '^ok .*# SKIP' "$tap" | grep -v '# SKIP test was skipped$' >"$tap.skipped" || true
+    [[ $* != *--filter* ]] || sed -i '/# SKIP test was skipped$/d' "$tap"
+    grep '^ok .*# SKIP' "$tap" >"$tap.skipped" || true
     sed 's/^ok - \([^ ]*\) .*# SKIP/[SKIP] \1:/' "$tap.skipped"
     n_failed=$(grep -c '^not ok' "$tap" || true)
     # Leaks are found after a test has reported its success, and a runner that dies reports nothing.

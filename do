@@ -67,7 +67,8 @@ configure() {
     shift
 
     [[ ! -e $dir/build.ninja ]] || again=(--reconfigure)
-    output=$(meson setup "${again[@]}" "$@" "$dir" "$top" 2>&1) || die "$output"
+    output=$(meson setup "${again[@]}" "$@" "$dir" "$top" 2>&1 && ninja -C "$dir" build.ninja 2>&1) ||
+        die "$output"
 }
 
 build() {

@@ -31,3 +31,10 @@ static inline uint64_t clock_ns(clockid_t clock) {
 static inline uint64_t monotonic_ns(void) {
     return clock_ns(CLOCK_MONOTONIC);
 }
+
+/* The CPU time of all of a process's threads, or 0 if it is gone. Never waits for the process. */
+static inline uint64_t process_cpu_ns(pid_t pid) {
+    clockid_t clock;
+
+    return clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
+}

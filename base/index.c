@@ -46,19 +46,38 @@ static int occupy(Index *index, IndexSlot *slot, uint32_t hash, size_t id, uint3
     return 1;
 }
 
+/* The slot of the row with this key, or the free one where it belongs. */
+static IndexSlot *slot_of(const Index *index, const AnyVec *rows, const void *key, size_t row_size,
+                          size_t key_size, uint32_t hash) {
+    IndexSlot *slot = first_slot(index, hash);
+
+    while (slot->id_plus_one &&
+           (slot->hash != hash ||
+            memcmp((char *)rows->items + (slot->id_plus_one - 1) * row_size, key, key_size) != 0))
+        slot = next_slot(index, slot);
+    return slot;
+}
+
+void *index_find(const Index *index, const AnyVec *rows, const void *key, size_t row_size, size_t key_size) {
+    if (index->n == 0)
+        return NULL;
+
+    const IndexSlot *slot =
+        slot_of(index, rows, key, row_size, key_size, (uint32_t)hash_bytes(key, key_size, index->seed));
+    return slot->id_plus_one ? (char *)rows->items + (slot->id_plus_one - 1) * row_size : NULL;
+}
+
 int index_intern(Index *index, AnyVec *rows, const void *row, size_t row_size, size_t key_size,
                  uint32_t *ret_id) {
     if (make_room(index) < 0)
         return -ENOMEM;
 
     uint32_t hash = (uint32_t)hash_bytes(row, key_size, index->seed);
-    IndexSlot *slot = first_slot(index, hash);
-    for (; slot->id_plus_one; slot = next_slot(index, slot))
-        if (slot->hash == hash &&
-            memcmp((char *)rows->items + (slot->id_plus_one - 1) * row_size, row, key_size) == 0) {
-            *ret_id = slot->id_plus_one - 1;
-            return 0;
-        }
+    IndexSlot *slot = slot_of(index, rows, row, row_size, key_size, hash);
+    if (slot->id_plus_one) {
+        *ret_id = slot->id_plus_one - 1;
+        return 0;
+    }
 
     if (any_vec_reserve(rows, 1, row_size) < 0)
         return -ENOMEM;

@@ -29,6 +29,12 @@ int index_intern(Index *index, AnyVec *rows, const void *row, size_t row_size, s
 #define INDEX_INTERN(index, rows, row, key_size, ret_id)                                                     \
     index_intern((index), (AnyVec *)(rows), (row), sizeof(*(rows)->items), (key_size), (ret_id))
 
+/* Returns the row, or NULL. */
+void *index_find(const Index *index, const AnyVec *rows, const void *key, size_t row_size, size_t key_size);
+
+#define INDEX_FIND(index, rows, key, key_size)                                                               \
+    index_find((index), (const AnyVec *)(rows), (key), sizeof(*(rows)->items), (key_size))
+
 /* A zeroed one is empty. Strings keep their numbers but move when one is added. */
 typedef struct StringTable {
     VEC(char) bytes;

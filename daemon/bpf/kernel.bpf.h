@@ -1,0 +1,100 @@
+/* The few kernel types that the sampler reads. libbpf finds each field's place in the running kernel, so
+ * nothing here ties the build to one. A name with ___ is another shape of the same type. */
+#pragma once
+
+#include <linux/types.h>
+
+#define PF_KTHREAD 0x00200000
+#define PF_IO_WORKER 0x00000010
+#define DUMPABLE_MASK 3
+#define DUMPABLE_BY_OWNER 1
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+typedef struct {
+    __u32 val;
+} kgid_t;
+
+/* 64 bits, under names that changed. */
+typedef struct {
+    __u64 bits;
+} kernel_cap_t;
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct user_namespace {
+    struct user_namespace *parent;
+    kuid_t owner;
+    struct ns_common ns;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct cred {
+    kuid_t uid, suid, euid, fsuid;
+    kgid_t gid, sgid, egid, fsgid;
+    kernel_cap_t cap_permitted;
+    struct user_namespace *user_ns;
+};
+
+struct mm_struct {
+    unsigned long start_code, start_stack;
+    unsigned long flags;
+    struct user_namespace *user_ns;
+};
+
+typedef struct {
+    unsigned long bits;
+} mm_flags_t;
+
+struct mm_struct___bitmap_flags {
+    mm_flags_t flags;
+};
+
+enum task_dumpable {
+    TASK_DUMPABLE_OWNER = DUMPABLE_BY_OWNER,
+};
+
+struct task_exec_state {
+    enum task_dumpable dumpable;
+    struct user_namespace *user_ns;
+};
+
+struct thread_struct {
+    unsigned long fsbase; /* x86-64 */
+    struct {
+        unsigned long tp_value; /* arm64 */
+    } uw;
+};
+
+struct task_struct {
+    unsigned int flags;
+    struct mm_struct *mm;
+    struct task_exec_state *exec_state;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    __u64 start_time;
+    const struct cred *real_cred;
+    unsigned long sas_ss_sp, sas_ss_size;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,122 @@
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <sys/stat.h>
+
+#include "daemon/bpf/program.h"
+
+#include "sampler.skel.h"
+
+struct BpfProgram {
+    struct sampler *skeleton;
+};
+
+DEFINE_CLEANUP(BpfProgram *, bpf_program_free);
+
+#define VERSION(major, minor, patch) ((major) << 24 | (minor) << 16 | (patch))
+
+static unsigned long version_of(const char *text) {
+    unsigned long parts[3] = {};
+
+    for (size_t i = 0; i < ELEMENTSOF(parts); i++) {
+        char *end;
+        parts[i] = strtoul(text, &end, 10);
+        if (*end != '.')
+            break;
+        text = end + 1;
+    }
+    return VERSION(parts[0], parts[1], parts[2]);
+}
+
+bool bpf_is_unsafe_on(const struct utsname *kernel) {
+    /* Debian's release string hides the patch level. */
+    const char *debian = strstr(kernel->version, "Debian ");
+    unsigned long version = version_of(debian ? debian + strlen("Debian ") : kernel->release);
+
+    return (version >= VERSION(5, 19, 0) && version < VERSION(6, 1, 36)) ||
+           (version >= VERSION(6, 2, 0) && version < VERSION(6, 3, 10));
+}
+
+static int namespace_inode(const char *path, __u32 *ret) {
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return -errno;
+    *ret = (__u32)status.st_ino;
+    return 0;
+}
+
+int bpf_program_new(BpfProgram **ret) {
+    _cleanup_(bpf_program_freep) BpfProgram *program = calloc(1, sizeof(*program));
+
+    if (!program)
+        return -ENOMEM;
+    if (!getenv("PROFD_DEBUG"))
+        libbpf_set_print(NULL);
+
+    struct sampler *skeleton = program->skeleton = sampler__open();
+    if (!skeleton)
+        return -errno;
+
+    int r = namespace_inode("/proc/self/ns/pid", &skeleton->rodata->own_pid_ns);
+    if (r >= 0)
+        r = namespace_inode("/proc/self/ns/user", &skeleton->rodata->own_user_ns);
+    /* Without user namespaces every task is in ours. */
+    if (r >= 0 || r == -ENOENT)
+        r = sampler__load(skeleton);
+    if (r >= 0)
+        r = sampler__attach(skeleton);
+    if (r < 0)
+        return r;
+    *ret = TAKE_PTR(program);
+    return 0;
+}
+
+void bpf_program_free(BpfProgram *program) {
+    if (!program)
+        return;
+    sampler__destroy(program->skeleton);
+    free(program);
+}
+
+int bpf_program_attach(BpfProgram *program, int timer_fd, unsigned lane) {
+    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = lane);
+
+    return bpf_link_create(bpf_program__fd(program->skeleton->progs.on_timer), timer_fd, BPF_PERF_EVENT,
+                           &options);
+}
+
+int bpf_program_set_ring(BpfProgram *program, uint32_t cpu, int ring_fd) {
+    int map = bpf_map__fd(program->skeleton->maps.rings);
+
+    return ring_fd < 0 ? bpf_map_delete_elem(map, &cpu) : bpf_map_update_elem(map, &cpu, &ring_fd, BPF_ANY);
+}
+
+void bpf_program_set_budget(BpfProgram *program, uint64_t bytes_per_sec) {
+    program->skeleton->bss->budget_bytes_per_sec = bytes_per_sec;
+}
+
+void bpf_program_set_unfiltered(BpfProgram *program, uint64_t lanes) {
+    program->skeleton->bss->unfiltered_lanes = lanes;
+}
+
+void bpf_program_set_wanted(BpfProgram *program, uint64_t key, Wanted wanted) {
+    int map = bpf_map__fd(program->skeleton->maps.wanted);
+
+    if (!wanted.lanes)
+        (void)bpf_map_delete_elem(map, &key);
+    else if (bpf_map_update_elem(map, &key, &wanted, BPF_ANY) < 0)
+        __atomic_fetch_or(&program->skeleton->bss->overflowed_lanes, wanted.lanes, __ATOMIC_RELAXED);
+}
+
+void bpf_program_clear_wanted(BpfProgram *program) {
+    int map = bpf_map__fd(program->skeleton->maps.wanted);
+    uint64_t key;
+
+    for (size_t i = 0; i < WANTED_MAX && bpf_map_get_next_key(map, NULL, &key) == 0; i++)
+        (void)bpf_map_delete_elem(map, &key);
+    program->skeleton->bss->overflowed_lanes = 0;
+}
+
+uint64_t bpf_program_take_lost(BpfProgram *program, unsigned lane) {
+    return __atomic_exchange_n(&program->skeleton->bss->lost[lane], 0, __ATOMIC_RELAXED);
+}

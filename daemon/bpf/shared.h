@@ -1,0 +1,63 @@
+/* What the BPF sampler and the daemon agree on.
+ *
+ * A sample is a run of records in one ring: any number of pieces, then the head, which says how many there
+ * were. All carry the sample's time, which tells them apart from what is left of a sample whose head was
+ * lost. */
+#pragma once
+
+#include "daemon/bpf/identity.h"
+
+/* A lane is one timer on every CPU. Sets of lanes are bit masks. */
+#define LANES_MAX 64
+
+#define STACK_COPY_MAX_BYTES (1024 * 1024UL)
+#define PIECE_MAX_BYTES (24 * 1024UL)
+/* Page by page, of a signal stack and of the thread's own, and the frame links. */
+#define PIECES_MAX (2 * (STACK_COPY_MAX_BYTES / 4096 + 2) + 1)
+#define FRAME_LINKS_MAX 1024
+#define KERNEL_FRAMES_MAX 127
+#define PT_REGS_MAX_WORDS 34
+
+typedef enum PartKind {
+    PART_STACK,
+    PART_LINKS,
+    PART_HEAD,
+} PartKind;
+
+typedef struct Part {
+    __u64 time_ns;
+    __u64 address; /* of a piece of stack */
+    __u32 kind;
+    __u32 size; /* of what follows */
+} Part;
+
+/* Why the copy ends where it does. */
+typedef enum CopyEnd {
+    COPY_NO_USER_STACK, /* a kernel thread, or a process between two programs or past its end */
+    COPY_AT_TOP,
+    COPY_TOP_UNKNOWN,
+    COPY_OVER_BUDGET,
+    COPY_RING_FULL,
+} CopyEnd;
+
+typedef struct SampleHead {
+    __u64 process_start_ns;
+    __u32 pid, tid;
+    __u32 lane;
+    __u32 copy_end;
+    __u32 n_pieces;
+    __u32 n_kernel_frames; /* they follow the head */
+    char comm[COMM_SIZE];
+    Identity identity;
+    __u64 pt_regs[PT_REGS_MAX_WORDS];
+} SampleHead;
+
+/* The map of wanted tasks is keyed by a kind and a number. */
+#define WANTED_PID(pid) ((__u64)(pid))
+#define WANTED_USER(uid) (1ULL << 32 | (uid))
+#define WANTED_MAX 16384
+
+typedef struct Wanted {
+    __u64 lanes;
+    __u64 children_lanes; /* those that a child inherits */
+} Wanted;

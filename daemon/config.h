@@ -1,0 +1,41 @@
+/* The daemon's settings. profd.conf(5) describes them. */
+#pragma once
+
+#include "base/vec.h"
+
+#define CONFIG_PATH_DEFAULT "/etc/profd/profd.conf"
+#define GROUP_NONE UINT32_MAX
+
+typedef enum SamplerChoice {
+    SAMPLER_AUTO,
+    SAMPLER_BPF,
+    SAMPLER_PERF,
+} SamplerChoice;
+
+typedef enum KernelFrames {
+    KERNEL_FRAMES_NAMES,
+    KERNEL_FRAMES_HIDDEN,
+} KernelFrames;
+
+/* A limit named user_* holds for each user but admins; the one beside it, for all together. */
+typedef struct Config {
+    uint32_t sampler; /* SamplerChoice */
+    U32Vec excluded_cpus;
+
+    uint32_t admin_gid;
+    uint32_t kernel_frames; /* KernelFrames */
+
+    uint64_t user_frequency, frequency_sum;
+    uint64_t user_stack_bytes_per_sec;
+    uint64_t user_connections, connections;
+    uint64_t user_sessions, sessions;
+    uint64_t session_lifetime_ns, session_memory_bytes;
+    uint64_t user_waiting_bytes, waiting_bytes;
+    uint64_t user_open_files, open_files;
+    uint64_t worker_timeout_ns, worker_memory_bytes;
+} Config;
+
+/* A missing file is an error unless it is the default one. Blocks, for files and for names. Logs why it
+ * fails. */
+int config_load(const char *path, Config *ret);
+void config_deinit(Config *config);

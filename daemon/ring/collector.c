@@ -1,0 +1,222 @@
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "daemon/ring/collector.h"
+
+/* A sample ring has this much room for each Hz. A perf sample always takes 64 KiB, however small its stack.
+ */
+#define BPF_RING_BYTES_PER_HZ (8 * KIB)
+#define PERF_RING_BYTES_PER_HZ (16 * KIB)
+/* The smallest holds the largest sample. */
+#define SAMPLE_RING_MIN_BYTES (2 * MIB)
+#define SAMPLE_RING_MAX_BYTES (16 * MIB)
+#define SAMPLE_RINGS_MAX_BYTES (256 * MIB)
+
+/* How long a record can lie in a ring. A process's files are best opened while it lives, and the perf sampler
+ * can only vouch for a sample while it does. Slow lanes trade that for fewer wake-ups. */
+#define TICK_IDLE_NS NS_PER_SEC
+#define TICK_SLOW_NS (250 * NS_PER_MS)
+#define TICK_BPF_NS (20 * NS_PER_MS)
+#define TICK_PERF_NS (4 * NS_PER_MS)
+#define SLOW_BELOW_HZ 40
+
+DEFINE_CLEANUP(Collector *, collector_free);
+
+uint64_t collector_drain(Collector *collector) {
+    uint64_t now_ns = monotonic_ns();
+
+    merge_drain(&collector->merge, now_ns, collector->sink, collector->userdata);
+
+    for (unsigned lane = 0; collector->context.bpf && lane < LANES_MAX; lane++) {
+        uint64_t n =
+            collector->lanes[lane].frequency ? bpf_program_take_lost(collector->context.bpf, lane) : 0;
+        if (n)
+            collector->sink(
+                collector->userdata,
+                &(Record){.type = RECORD_SAMPLES_LOST, .time_ns = now_ns, .loss = {n, UINT64_C(1) << lane}});
+    }
+    return now_ns;
+}
+
+static void drain(void *userdata) {
+    collector_drain(userdata);
+}
+
+static void on_tick(int fd, short what, void *userdata) {
+    collector_drain(userdata);
+}
+
+uint64_t collector_total_frequency(const Collector *collector, uint32_t with_frequency) {
+    uint64_t total = with_frequency;
+
+    ARRAY_FOREACH(lane, collector->lanes)
+        if (lane->frequency != with_frequency)
+            total += lane->frequency;
+    return total;
+}
+
+bool collector_samples_cpu(const Collector *collector, uint32_t cpu) {
+    return idmap_get(&collector->cpus, cpu) && !u32_vec_contains(&collector->config->excluded_cpus, cpu);
+}
+
+static size_t sample_ring_bytes(const Collector *collector, uint64_t total_hz) {
+    uint64_t needed = total_hz * (collector->context.bpf ? BPF_RING_BYTES_PER_HZ : PERF_RING_BYTES_PER_HZ);
+    size_t size = SAMPLE_RING_MIN_BYTES;
+
+    while (size < needed && size < SAMPLE_RING_MAX_BYTES &&
+           2 * size * collector->cpus.n <= SAMPLE_RINGS_MAX_BYTES)
+        size *= 2;
+    return size;
+}
+
+static uint64_t tick_ns(const Collector *collector, uint64_t total_hz) {
+    if (total_hz == 0)
+        return TICK_IDLE_NS;
+    if (total_hz < SLOW_BELOW_HZ)
+        return TICK_SLOW_NS;
+    return collector->context.bpf ? TICK_BPF_NS : TICK_PERF_NS;
+}
+
+/* Brings every CPU, and the tick, in line with the lanes. */
+static int apply_lanes(Collector *collector) {
+    uint32_t frequencies[LANES_MAX], none[LANES_MAX] = {};
+    uint64_t total_hz = collector_total_frequency(collector, 0);
+    struct timeval interval = timeval_from_ns(tick_ns(collector, total_hz));
+    int result = event_add(collector->tick, &interval) < 0 ? -ENOMEM : 0;
+
+    for (unsigned lane = 0; lane < LANES_MAX; lane++)
+        frequencies[lane] = collector->lanes[lane].frequency;
+
+    IDMAP_FOREACH(Cpu, cpu, &collector->cpus) {
+        bool sampled = collector_samples_cpu(collector, cpu_number(cpu));
+        int r = cpu_set_timers(cpu, sampled ? frequencies : none, sample_ring_bytes(collector, total_hz));
+        /* A CPU that has just gone offline is no reason to refuse a session. */
+        if (r < 0 && r != -ENODEV)
+            result = r;
+    }
+    return result;
+}
+
+static Lane *find_lane(Collector *collector, uint32_t frequency) {
+    ARRAY_FOREACH(lane, collector->lanes)
+        if (lane->frequency == frequency)
+            return lane;
+    return NULL;
+}
+
+int collector_acquire_lane(Collector *collector, uint32_t frequency) {
+    Lane *lane = find_lane(collector, frequency) ?: find_lane(collector, 0);
+    if (!lane)
+        return -ENOSPC;
+
+    int number = (int)(lane - collector->lanes);
+    lane->frequency = frequency;
+    int r = lane->n_holders++ ? 0 : apply_lanes(collector);
+    if (r < 0)
+        collector_release_lane(collector, (unsigned)number);
+    return r < 0 ? r : number;
+}
+
+void collector_release_lane(Collector *collector, unsigned lane) {
+    assert(collector->lanes[lane].n_holders > 0);
+
+    if (--collector->lanes[lane].n_holders)
+        return;
+    collector->lanes[lane].frequency = 0;
+    int r = apply_lanes(collector);
+    if (r < 0)
+        log_warning_errno(r, "Cannot adjust the timers, some CPUs may go unsampled: %m");
+}
+
+static int choose_sampler(Collector *collector) {
+    SamplerChoice choice = collector->config->sampler;
+    char *reason = collector->sampler_reason;
+    size_t size = sizeof(collector->sampler_reason);
+    struct utsname kernel;
+
+    if (choice == SAMPLER_PERF) {
+        snprintf(reason, size, "the configuration asks for it");
+        return 0;
+    }
+    if (choice == SAMPLER_AUTO && uname(&kernel) == 0 && bpf_is_unsafe_on(&kernel)) {
+        snprintf(reason, size, "reading a stack from BPF can freeze this kernel version");
+        return 0;
+    }
+
+    int r = bpf_program_new(&collector->context.bpf);
+    if (r < 0 && choice == SAMPLER_BPF)
+        return log_error_errno(r, "Cannot load the BPF sampler: %m. Set Sampler=auto to fall back to perf.");
+    if (r < 0)
+        snprintf(reason, size, "the BPF sampler does not load: %s", strerror(-r));
+    else {
+        bpf_program_set_budget(collector->context.bpf, collector->config->user_stack_bytes_per_sec);
+        snprintf(reason, size,
+                 choice == SAMPLER_BPF ? "the configuration asks for it" : "the kernel supports it");
+    }
+    return 0;
+}
+
+static int open_cpus(Collector *collector) {
+    _cleanup_(buffer_deinit) Buffer text = {};
+    _cleanup_(vec_deinit) U32Vec online = {};
+
+    int r = file_read(AT_FDCWD, "/sys/devices/system/cpu/online", MIB, &text);
+    if (r >= 0)
+        r = parse_cpu_list(buffer_text(&text), &online);
+    if (r < 0)
+        return log_error_errno(r, "Cannot read the list of online CPUs: %m");
+
+    VEC_FOREACH(number, &online) {
+        Cpu *cpu;
+        r = cpu_new(&collector->context, *number, &cpu);
+        if (r == -EACCES || r == -EPERM)
+            return log_error_errno(
+                r, "Cannot open perf events: %m. Run profd as root, or through profd.service.");
+        if (r < 0)
+            return log_error_errno(r, "Cannot open perf events on CPU %u: %m", *number);
+        if (idmap_put(&collector->cpus, *number, cpu) < 0) {
+            cpu_free(cpu);
+            return log_oom();
+        }
+    }
+    return 0;
+}
+
+int collector_new(struct event_base *loop, const Config *config, RecordSink *sink, void *userdata,
+                  Collector **ret) {
+    _cleanup_(collector_freep) Collector *collector = calloc(1, sizeof(*collector));
+
+    if (!collector)
+        return log_oom();
+    collector->config = config;
+    collector->context = (CpuContext){loop, &collector->merge, NULL, drain, collector};
+    collector->sink = sink;
+    collector->userdata = userdata;
+    collector->tick = event_new(loop, -1, EV_PERSIST, on_tick, collector);
+    if (!collector->tick || apply_lanes(collector) < 0)
+        return log_oom();
+
+    int r = open_cpus(collector);
+    if (r >= 0)
+        r = choose_sampler(collector);
+    if (r < 0)
+        return r;
+    *ret = TAKE_PTR(collector);
+    return 0;
+}
+
+void collector_free(Collector *collector) {
+    if (!collector)
+        return;
+    if (collector->tick)
+        event_free(collector->tick);
+    IDMAP_FOREACH(Cpu, cpu, &collector->cpus)
+        cpu_free(cpu);
+    idmap_deinit(&collector->cpus);
+    bpf_program_free(collector->context.bpf);
+    merge_deinit(&collector->merge);
+    free(collector);
+}

@@ -1,0 +1,44 @@
+/* The daemon's one source of records: the sampler, the lanes, and every online CPU's rings.
+ *
+ * Sessions at the same rate share a lane, and there is no timer while nobody holds one. */
+#pragma once
+
+#include "daemon/config.h"
+#include "daemon/ring/cpu.h"
+
+typedef struct Lane {
+    uint32_t frequency;
+    unsigned n_holders;
+} Lane;
+
+typedef struct Collector {
+    const Config *config;
+    CpuContext context;
+    Merge merge;
+    IdMap cpus;
+    Lane lanes[LANES_MAX];
+    struct event *tick;
+    char sampler_reason[160];
+    RecordSink *sink;
+    void *userdata;
+} Collector;
+
+/* Logs why it fails. */
+int collector_new(struct event_base *loop, const Config *config, RecordSink *sink, void *userdata,
+                  Collector **ret);
+void collector_free(Collector *collector);
+
+/* Hands every record up to this instant to the sink, which must not call back. Returns that instant. */
+uint64_t collector_drain(Collector *collector);
+
+/* Returns a lane, or -ENOSPC if all are taken by other rates. Both of these may drain. */
+int collector_acquire_lane(Collector *collector, uint32_t frequency);
+void collector_release_lane(Collector *collector, unsigned lane);
+
+/* The sum of the distinct rates, if this one were among them. */
+uint64_t collector_total_frequency(const Collector *collector, uint32_t with_frequency);
+bool collector_samples_cpu(const Collector *collector, uint32_t cpu);
+
+static inline const char *collector_sampler_name(const Collector *collector) {
+    return collector->context.bpf ? "bpf" : "perf";
+}

@@ -1,0 +1,30 @@
+/* What the daemon has open on one CPU: the model's ring, and while something samples, a ring for samples and
+ * a timer for each lane. All of it ends when the CPU goes offline. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/bpf/program.h"
+#include "daemon/ring/merge.h"
+
+/* What all CPUs share. */
+typedef struct CpuContext {
+    struct event_base *loop;
+    Merge *merge;
+    BpfProgram *bpf; /* NULL under the perf sampler */
+    void (*drain)(void *userdata);
+    void *userdata;
+} CpuContext;
+
+typedef struct Cpu Cpu;
+
+int cpu_new(const CpuContext *context, uint32_t number, Cpu **ret);
+void cpu_free(Cpu *cpu);
+
+/* Makes the CPU sample at these rates, one for each lane, with 0 for none. The ring grows to the given size
+ * if locked memory allows, and goes with the last timer. What was written before the change is drained. */
+int cpu_set_timers(Cpu *cpu, const uint32_t frequencies[LANES_MAX], size_t ring_bytes);
+
+uint32_t cpu_number(const Cpu *cpu);
+size_t cpu_model_bytes(const Cpu *cpu);
+size_t cpu_sample_bytes(const Cpu *cpu);

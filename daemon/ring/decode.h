@@ -1,0 +1,30 @@
+/* From a ring's bytes to Records. The layouts follow from the attributes in events.c. No system calls. */
+#pragma once
+
+#include "base/idmap.h"
+#include "daemon/ring/record.h"
+#include "daemon/ring/ring.h"
+
+/* The most that may be asked for. The kernel takes off what the rest of the record needs. */
+#define PERF_STACK_COPY_BYTES (PERF_RECORD_MAX_BYTES - 8)
+
+/* Holds what a Record points to, where that is not the ring itself. */
+typedef struct Decoder {
+    IdMap lanes; /* a timer's event ID to its lane plus one */
+    StackPiece pieces[PIECES_MAX];
+    FrameLink links[FRAME_LINKS_MAX];
+    uint8_t spare[PERF_RECORD_MAX_BYTES];
+} Decoder;
+
+/* The time of the record at the tail; 0 for one that need not wait for others. Returns false if there is
+ * none. */
+bool decode_time(Decoder *decoder, const Ring *ring, uint64_t *ret_ns);
+
+typedef enum Decoded {
+    DECODED_RECORD,
+    DECODED_NOTHING,    /* of no interest, or malformed */
+    DECODED_INCOMPLETE, /* the rest of a sample is yet to be written */
+} Decoded;
+
+/* Decodes what is at *position, which for a BPF sample is several records, and moves past it. */
+Decoded decode_record(Decoder *decoder, const Ring *ring, uint64_t *position, Record *record);

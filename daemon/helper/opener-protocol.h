@@ -1,0 +1,90 @@
+/* What the daemon asks of profd-opener, which does whatever a user can stall: reading /proc, and opening
+ * files. It parses nothing that a user wrote. Structures travel as their bytes; strings end with a NUL. */
+#pragma once
+
+#include <stdint.h>
+
+#include "daemon/bpf/identity.h"
+
+typedef enum OpenerOperation {
+    /* Reply: a CensusEntry for every process. */
+    OPENER_CENSUS,
+    /* Request: u32 pid. Reply: TaskInfo, u32 n, n ScannedThread, then to the end ScannedMap and its path.
+     * Fails with -ESRCH if the process is gone. */
+    OPENER_SCAN,
+    /* Request: u32 pid namespace (0 for ours), then u32 tids in it. Reply: a TaskInfo for each, with pid 0 if
+     * there is no such task. */
+    OPENER_IDENTIFY,
+    /* Request: u32 pid. Reply: TaskInfo and, for one in a container, a parcel that keeps the inode numbers of
+     * its namespaces from being reused. */
+    OPENER_IDENTIFY_CALLER,
+    /* Request: OpenRequest, path. Reply: FileInfo, and a parcel with the file. */
+    OPENER_OPEN,
+    /* Request: u64 stamp of the table that the daemon has, or 0. Reply: nothing if that still holds.
+     * Otherwise KernelTableHeader, the sorted KernelSymbol entries, and the names that they point into. */
+    OPENER_KERNEL_SYMBOLS,
+    /* Request: u32 tid, u64 address, u64 size. Reads those pages of its memory, so that they are present. */
+    OPENER_TOUCH,
+    OPENER_OPERATION_COUNT,
+} OpenerOperation;
+
+/* A user's jobs on /proc have an account apart from those on files, so that one stalled mount stalls no more.
+ */
+#define ACCOUNT_FILES(uid) ((uint64_t)(uid))
+#define ACCOUNT_PROC(uid) (UINT64_C(1) << 32 | (uid))
+#define ACCOUNT_REQUESTS(uid) (UINT64_C(2) << 32 | (uid))
+#define ACCOUNT_DAEMON (UINT64_C(3) << 32)
+
+typedef struct CensusEntry {
+    uint32_t pid, parent_pid, uid;
+    char comm[COMM_SIZE];
+} CensusEntry;
+
+typedef struct TaskInfo {
+    uint32_t pid, tid, parent_pid;
+    uint32_t reserved;
+    uint64_t process_start_ns; /* on CLOCK_MONOTONIC; never later than the truth */
+    Identity identity;
+} TaskInfo;
+
+typedef struct ScannedThread {
+    uint32_t tid;
+    char comm[COMM_SIZE];
+} ScannedThread;
+
+typedef struct ScannedMap {
+    uint64_t start, end, offset, device, inode;
+} ScannedMap;
+
+#define OPEN_RELATIVES_MAX 4
+
+typedef struct OpenRequest {
+    ScannedMap map;
+    uint64_t mapped_realtime_ns;
+    uint32_t account;
+    /* Through whom to look: the sampled thread, then the process and its ancestors. Unused ones are 0. */
+    uint32_t tids[OPEN_RELATIVES_MAX + 1];
+} OpenRequest;
+
+/* Who could have written a file: a uid, or a number above them all for a file that needs a worker to itself.
+ */
+typedef uint64_t Author;
+#define AUTHOR_ROOT 0
+
+/* Equal ones are the same file with the same contents. */
+typedef struct FileInfo {
+    uint64_t device, inode, change_ns, size;
+    Author author;
+} FileInfo;
+
+typedef struct KernelTableHeader {
+    uint64_t stamp; /* changes when modules come or go */
+    uint64_t core_start, core_end;
+    uint64_t n_symbols;
+} KernelTableHeader;
+
+typedef struct KernelSymbol {
+    uint64_t address;
+    uint32_t size;
+    uint32_t name; /* an offset; the module's name, which may be empty, follows it */
+} KernelSymbol;

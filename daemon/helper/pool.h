@@ -1,0 +1,55 @@
+/* Helper processes of one kind, and the jobs that wait for them.
+ *
+ * Accounts take turns. A helper that overruns its time is killed and abandoned: until it is really gone it
+ * counts against its job's account, and against nothing else. So whatever a user stalls, only that user
+ * waits. Callbacks come from the event loop, never from within pool_submit(). */
+#pragma once
+
+#include "daemon/helper/child.h"
+
+typedef struct Pool Pool;
+typedef struct Job Job;
+
+typedef struct PoolSettings {
+    const char *program; /* "opener" or "worker" */
+    bool sends_parcels;
+    uint64_t memory_bytes;
+    uint64_t timeout_ns, idle_ns;
+    unsigned helpers_max;
+    unsigned account_running_max;
+    unsigned account_stuck_max; /* at this, the account's jobs fail at once */
+} PoolSettings;
+
+typedef void JobCallback(void *userdata, Reply *reply);
+
+typedef struct JobRequest {
+    int operation;
+    uint64_t account;
+    uint64_t affinity; /* a helper serves only jobs with the same one, all its life */
+    const Buffer *payload;
+    FdSet parcels; /* borrowed until the job ends */
+    JobCallback *callback;
+    void *userdata;
+} JobRequest;
+
+typedef struct PoolUsage {
+    unsigned n_helpers, n_stuck;
+    uint64_t cpu_ns, memory_bytes;
+    uint64_t n_crashed, n_timed_out, n_mismatched;
+} PoolUsage;
+
+/* Logs why it fails. */
+int pool_new(struct event_base *loop, const PoolSettings *settings, Pool **ret);
+/* Every job must have ended or been cancelled. */
+void pool_free(Pool *pool);
+
+/* Stores the job in *handle, which must stay in place, and sets that to NULL again before the callback. */
+int pool_submit(Pool *pool, const JobRequest *request, Job **handle);
+/* There will be no callback. Does nothing if *handle is NULL. */
+void job_cancel(Job **handle);
+
+/* Adds to the sums. */
+void pool_usage(const Pool *pool, PoolUsage *usage);
+
+/* A process's resident memory, or 0. */
+uint64_t process_resident_bytes(pid_t pid);

@@ -1,0 +1,154 @@
+/* Finds the file behind a mapping. However it is reached, it must be the very inode that was mapped. */
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "daemon/opener/file.h"
+#include "daemon/opener/operations.h"
+#include "daemon/opener/procfs.h"
+
+typedef bool MapsFilter(const MapsLine *line, const void *userdata);
+
+static bool find_mapping(int dir_fd, const char *name, MapsFilter *filter, const void *userdata,
+                         ScannedMap *ret) {
+    _cleanup_(buffer_deinit) Buffer buffer = {};
+    MapsLine line;
+
+    if (procfs_read(dir_fd, name, &buffer))
+        for (char *text = buffer.bytes; maps_next_line(&text, &line);)
+            if (filter(&line, userdata)) {
+                *ret = line.map;
+                return true;
+            }
+    return false;
+}
+
+static bool starts_at(const MapsLine *line, const void *address) {
+    return line->map.start == (uintptr_t)address;
+}
+
+static bool maps_same_inode(const MapsLine *line, const void *userdata) {
+    const ScannedMap *map = userdata;
+
+    return line->map.device == map->device && line->map.inode == map->inode;
+}
+
+/* On overlayfs and btrfs, stat() and a mapping can name the same file differently. Then only mapping it
+ * tells. */
+static bool is_mapped_file(int fd, const FileInfo *info, const ScannedMap *map) {
+    MapsLine own = {};
+
+    if (info->device == map->device && info->inode == map->inode)
+        return true;
+
+    void *memory = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (memory == MAP_FAILED)
+        return false;
+    bool found = find_mapping(AT_FDCWD, "/proc/self/maps", starts_at, memory, &own.map);
+    munmap(memory, 1);
+    return found && maps_same_inode(&own, map);
+}
+
+/* Takes over path_fd, which may be a negative errno. */
+static int open_checked(int path_fd, const OpenRequest *request, FileInfo *ret) {
+    _cleanup_(closep) int owned_path_fd = path_fd;
+    _cleanup_(closep) int fd = path_fd < 0 ? path_fd : path_reopen(owned_path_fd, request->account, ret);
+
+    return fd < 0 || is_mapped_file(fd, ret, &request->map) ? TAKE_FD(fd) : -ESTALE;
+}
+
+static int open_map_file(int dir_fd, const ScannedMap *map) {
+    char path[64];
+
+    snprintf(path, sizeof(path), "map_files/%" PRIx64 "-%" PRIx64, map->start, map->end);
+    int fd = openat(dir_fd, path, O_PATH | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+/* This reaches a file that has been deleted or replaced. */
+static int open_through_mapping(int dir_fd, const OpenRequest *request, FileInfo *ret) {
+    int fd = open_checked(open_map_file(dir_fd, &request->map), request, ret);
+    ScannedMap current;
+
+    /* The kernel may have split or merged the mapping since. */
+    if ((fd == -ENOENT || fd == -ESTALE) &&
+        find_mapping(dir_fd, "maps", maps_same_inode, &request->map, &current))
+        fd = open_checked(open_map_file(dir_fd, &current), request, ret);
+    return fd;
+}
+
+/* Nothing has held the inode meanwhile, so its number may have been reused: it must be unchanged. */
+static int open_by_path(int dir_fd, const char *root, const char *path, const OpenRequest *request,
+                        FileInfo *ret) {
+    _cleanup_(closep) int root_fd = openat(dir_fd, root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    _cleanup_(closep) int fd =
+        open_checked(root_fd < 0 ? -errno : path_open_in_root(root_fd, path), request, ret);
+
+    return fd < 0 || ret->change_ns <= request->mapped_realtime_ns ? TAKE_FD(fd) : -ESTALE;
+}
+
+/* A library that is unloaded, overwritten and loaded again keeps its inode. */
+static bool was_rewritten(int fd, const FileInfo *info, const OpenRequest *request) {
+    struct stat status;
+
+    return info->change_ns > request->mapped_realtime_ns && fstat(fd, &status) == 0 &&
+           timespec_to_ns(status.st_mtim) == info->change_ns && info->change_ns <= clock_ns(CLOCK_REALTIME);
+}
+
+static int open_mapped_file(const OpenRequest *request, const char *path, FileInfo *ret) {
+    int fd = -ENOENT;
+
+    for (size_t i = 0; i < ELEMENTSOF(request->tids) && request->tids[i]; i++) {
+        _cleanup_(closep) int dir_fd = procfs_open(request->tids[i]);
+        if (dir_fd < 0)
+            continue;
+
+        /* Only the first two are the process itself. */
+        if (i < 2 && (fd = open_through_mapping(dir_fd, request, ret)) >= 0) {
+            if (!was_rewritten(fd, ret, request))
+                return fd;
+            close(fd);
+            return -ESTALE;
+        }
+        if ((fd = open_by_path(dir_fd, "root", path, request, ret)) >= 0)
+            return fd;
+    }
+    return open_by_path(AT_FDCWD, "/", path, request, ret);
+}
+
+/* Every native process has the same vDSO as ours. */
+static int open_vdso(FileInfo *ret) {
+    const void *image = (const void *)getauxval(AT_SYSINFO_EHDR);
+    ScannedMap map;
+
+    if (!image || !find_mapping(AT_FDCWD, "/proc/self/maps", starts_at, image, &map))
+        return -ENOENT;
+
+    _cleanup_(closep) int fd = memfd_create("vdso", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int r = fd < 0 ? -errno : fd_write_all(fd, image, map.end - map.start);
+    if (r < 0)
+        return r;
+    if (fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) < 0)
+        return -errno;
+    *ret = (FileInfo){.size = map.end - map.start, .author = AUTHOR_ROOT};
+    return TAKE_FD(fd);
+}
+
+int opener_open(void *userdata, HelperCall *call) {
+    OpenRequest request;
+    FileInfo info;
+
+    cursor_read(&call->request, &request, sizeof(request));
+    const char *path = cursor_string(&call->request);
+
+    _cleanup_(closep) int fd = request.map.inode ? open_mapped_file(&request, path, &info) : open_vdso(&info);
+    if (fd < 0)
+        return fd;
+    buffer_put(&call->reply, &info, sizeof(info));
+    return reply_with_parcel(call, &(FdSet){{fd}, 1});
+}

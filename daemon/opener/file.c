@@ -1,0 +1,57 @@
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "base/macro.h"
+#include "daemon/opener/file.h"
+
+/* A rename anywhere on the host can make the kernel refuse a look-up that passes "..". */
+#define RESOLVE_ATTEMPTS_MAX 8
+
+int path_open_in_root(int root_fd, const char *path) {
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+
+    for (int i = 0;; i++) {
+        long fd = syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+        if (fd >= 0)
+            return (int)fd;
+        if (errno != EAGAIN || i == RESOLVE_ATTEMPTS_MAX)
+            return -errno;
+    }
+}
+
+static Author author_of(const struct stat *status, const struct statfs *system, uint32_t account) {
+    /* A FUSE server makes up owners, inodes and times, and the next mount reuses its device. */
+    if (system->f_type == FUSE_SUPER_MAGIC)
+        return UINT64_C(1) << 63 | (uint64_t)(minor(status->st_dev) & 0xfffff) << 32 | account;
+    if ((status->st_mode & S_IWOTH) || ((status->st_mode & S_IWGRP) && status->st_gid != 0))
+        return UINT64_C(1) << 62 | ((status->st_dev << 40 ^ status->st_ino) & ((UINT64_C(1) << 62) - 1));
+    return status->st_uid;
+}
+
+int path_reopen(int path_fd, uint32_t account, FileInfo *ret) {
+    struct stat status;
+    struct statfs system;
+    char path[32];
+
+    if (fstat(path_fd, &status) < 0 || fstatfs(path_fd, &system) < 0)
+        return -errno;
+    /* Reading some "regular" files of the kernel's own file systems has effects. They all have no size. */
+    if (!S_ISREG(status.st_mode) || system.f_blocks + (uint64_t)status.st_size == 0)
+        return -EBADFD;
+
+    /* Without O_NONBLOCK, the holder of a lease could make us wait. */
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return -errno;
+
+    *ret = (FileInfo){status.st_dev, status.st_ino, timespec_to_ns(status.st_ctim), (uint64_t)status.st_size,
+                      author_of(&status, &system, account)};
+    return fd;
+}

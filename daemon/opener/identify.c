@@ -1,0 +1,232 @@
+/* A task's Identity, from /proc. What cannot be read gives the answer that denies, or an error. */
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "daemon/opener/operations.h"
+#include "daemon/opener/procfs.h"
+
+/* The kernel's limit on nesting. */
+#define NAMESPACE_DEPTH_MAX 34
+
+static uint32_t inode_at(int dir_fd, const char *name) {
+    struct stat status;
+
+    return fstatat(dir_fd, name, &status, AT_EMPTY_PATH) < 0 ? 0 : (uint32_t)status.st_ino;
+}
+
+static void go_to_parent(int *ns_fd) {
+    int parent = ioctl(*ns_fd, NS_GET_PARENT);
+
+    closep(ns_fd);
+    *ns_fd = parent;
+}
+
+static int read_nested_pids(int dir_fd, const char *status, Identity *identity) {
+    uint32_t pids[NAMESPACE_DEPTH_MAX], tids[NAMESPACE_DEPTH_MAX];
+    size_t n = status_numbers(status, "NStgid", pids, NAMESPACE_DEPTH_MAX);
+
+    if (n <= 1)
+        return 0;
+    if (status_numbers(status, "NSpid", tids, NAMESPACE_DEPTH_MAX) != n)
+        return -EBADMSG;
+
+    _cleanup_(closep) int ns_fd = openat(dir_fd, "ns/pid", O_RDONLY | O_CLOEXEC);
+    for (size_t level = n - 1; level > 0; level--, go_to_parent(&ns_fd)) {
+        if (ns_fd < 0)
+            return -ESRCH;
+        if (level <= NESTED_PIDS_MAX)
+            identity->nested[level - 1] = (NestedPid){inode_at(ns_fd, ""), pids[level], tids[level]};
+    }
+    return 0;
+}
+
+/* Returns the outermost user namespace below ours that the task is in, or -EALREADY if it is in ours. */
+static int open_container(int dir_fd) {
+    uint32_t own = inode_at(AT_FDCWD, "/proc/self/ns/user");
+
+    if (!own || inode_at(dir_fd, "ns/user") == own)
+        return -EALREADY;
+
+    _cleanup_(closep) int ns_fd = openat(dir_fd, "ns/user", O_RDONLY | O_CLOEXEC);
+    for (; ns_fd >= 0; go_to_parent(&ns_fd)) {
+        _cleanup_(closep) int parent = ioctl(ns_fd, NS_GET_PARENT);
+        if (parent >= 0 && inode_at(parent, "") == own)
+            return TAKE_FD(ns_fd);
+    }
+    return errno == ENOENT ? -ESRCH : -errno;
+}
+
+static int read_container(int dir_fd, uid_t files_owner, Identity *identity) {
+    _cleanup_(closep) int ns_fd = open_container(dir_fd);
+    uid_t owner;
+
+    if (ns_fd < 0)
+        return ns_fd == -EALREADY ? 0 : ns_fd;
+    identity->user_ns = inode_at(ns_fd, "");
+
+    /* The files of a task that is not dumpable belong to the root of its memory's namespace. */
+    if (files_owner != 0 && ioctl(ns_fd, NS_GET_OWNER_UID, &owner) == 0)
+        identity->container_owner = owner;
+    return 0;
+}
+
+static bool all_equal(const uint32_t ids[4]) {
+    return ids[0] == ids[1] && ids[0] == ids[2] && ids[0] == ids[3];
+}
+
+static int read_identity(int dir_fd, const char *status, Identity *identity) {
+    uint32_t uids[4], gids[4];
+    struct stat files;
+
+    if (status_numbers(status, "Uid", uids, 4) != 4 || status_numbers(status, "Gid", gids, 4) != 4)
+        return -EBADMSG;
+    if (fstatat(dir_fd, "status", &files, 0) < 0)
+        return -ESRCH;
+
+    *identity = (Identity){
+        .flags = IDENTITY_KNOWN, .uid = uids[0], .gid = gids[0], .container_owner = IDENTITY_NO_OWNER};
+    if (all_equal(uids) && all_equal(gids))
+        identity->flags |= IDENTITY_UNIFORM;
+    if (files.st_uid == uids[1] && files.st_gid == gids[1])
+        identity->flags |= IDENTITY_DUMPABLE;
+    if (!startswith(status_field(status, "CapPrm"), "0000000000000000\n"))
+        identity->flags |= IDENTITY_CAPABLE;
+
+    int r = read_container(dir_fd, files.st_uid, identity);
+    return r < 0 ? r : read_nested_pids(dir_fd, status, identity);
+}
+
+int task_identify(int dir_fd, TaskInfo *ret) {
+    _cleanup_(buffer_deinit) Buffer buffer = {};
+    const char *status = procfs_read(dir_fd, "status", &buffer);
+    TaskInfo info = {};
+    TaskStat leader;
+    char path[32];
+
+    if (!status)
+        return -errno;
+    status_numbers(status, "Tgid", &info.pid, 1);
+    status_numbers(status, "Pid", &info.tid, 1);
+    status_numbers(status, "PPid", &info.parent_pid, 1);
+
+    snprintf(path, sizeof(path), "task/%u/stat", info.pid);
+    int r = procfs_read_stat(dir_fd, path, &leader);
+    if (r >= 0)
+        r = read_identity(dir_fd, status, &info.identity);
+    if (r < 0)
+        return r;
+    info.process_start_ns = leader.start_ns;
+    *ret = info;
+    return 0;
+}
+
+/* A task that has exited counts as gone, but a process lives as long as any of its threads. */
+static TaskInfo identify_live(uint32_t tid) {
+    _cleanup_(closep) int dir_fd = procfs_open(tid);
+    _cleanup_(closedirp) DIR *tasks = NULL;
+    TaskInfo info = {};
+    TaskStat stat;
+    char path[48];
+
+    if (dir_fd < 0 || task_identify(dir_fd, &info) < 0 || procfs_read_stat(dir_fd, "stat", &stat) < 0)
+        return (TaskInfo){};
+    if (!stat.exiting)
+        return info;
+
+    snprintf(path, sizeof(path), "/proc/%u/task", tid);
+    if (info.pid == tid && (tasks = opendir(path)))
+        for (uint32_t other; (other = procfs_next_id(tasks));) {
+            _cleanup_(closep) int other_fd = other == tid ? -1 : procfs_open(other);
+            if (other_fd >= 0 && task_identify(other_fd, &info) == 0 && info.pid == tid) {
+                info.tid = tid;
+                return info;
+            }
+        }
+    return (TaskInfo){};
+}
+
+/* The level of the namespace below ours, counted from 1, or 0 if the task is not in it. */
+static size_t nesting_level(const Identity *identity, uint32_t pid_ns) {
+    for (size_t i = 0; i < NESTED_PIDS_MAX; i++)
+        if (identity->nested[i].pid_ns == pid_ns)
+            return i + 1;
+    return 0;
+}
+
+/* Fills in, for each of the ids, the tid that it has in our namespace. */
+static void translate_process(uint32_t pid, uint32_t pid_ns, const uint32_t *ids, uint32_t *tids, size_t n) {
+    _cleanup_(buffer_deinit) Buffer buffer = {};
+    _cleanup_(closep) int dir_fd = procfs_open(pid);
+    const char *status = dir_fd < 0 ? NULL : procfs_read(dir_fd, "status", &buffer);
+    Identity identity = {};
+    char path[48];
+
+    if (!status || read_nested_pids(dir_fd, status, &identity) < 0)
+        return;
+
+    size_t level = nesting_level(&identity, pid_ns);
+    snprintf(path, sizeof(path), "/proc/%u/task", pid);
+    _cleanup_(closedirp) DIR *tasks = level ? opendir(path) : NULL;
+
+    for (uint32_t tid; tasks && (tid = procfs_next_id(tasks));) {
+        uint32_t nested[NESTED_PIDS_MAX + 1];
+
+        snprintf(path, sizeof(path), "%u/status", tid);
+        status = procfs_read(dirfd(tasks), path, &buffer);
+        if (!status || status_numbers(status, "NSpid", nested, level + 1) <= level)
+            continue;
+        for (size_t i = 0; i < n; i++)
+            if (ids[i] == nested[level])
+                tids[i] = tid;
+    }
+}
+
+int opener_identify(void *userdata, HelperCall *call) {
+    uint32_t pid_ns = cursor_u32(&call->request);
+    size_t n = call->request.left / sizeof(uint32_t);
+    _cleanup_(freep) uint32_t *ids = calloc(2 * n + 1, sizeof(uint32_t));
+    _cleanup_(closedirp) DIR *proc = pid_ns ? opendir("/proc") : NULL;
+
+    if (!ids || (pid_ns && !proc))
+        return -errno;
+    cursor_read(&call->request, ids, n * sizeof(uint32_t));
+
+    uint32_t *tids = pid_ns ? ids + n : ids;
+    for (uint32_t pid; proc && (pid = procfs_next_id(proc));)
+        translate_process(pid, pid_ns, ids, tids, n);
+
+    for (size_t i = 0; i < n; i++) {
+        TaskInfo info = identify_live(tids[i]);
+        buffer_put(&call->reply, &info, sizeof(info));
+    }
+    return 0;
+}
+
+int opener_identify_caller(void *userdata, HelperCall *call) {
+    _cleanup_(closep) int dir_fd = procfs_open(cursor_u32(&call->request));
+    _cleanup_(fd_set_deinit) FdSet namespaces = {};
+    TaskInfo info;
+
+    int r = dir_fd < 0 ? dir_fd : task_identify(dir_fd, &info);
+    if (r < 0)
+        return r;
+    buffer_put(&call->reply, &info, sizeof(info));
+    if (!info.identity.user_ns && !info.identity.nested[0].pid_ns)
+        return 0;
+
+    /* A namespace keeps its ancestors alive. */
+    static const char *const names[] = {"ns/pid", "ns/user"};
+    ARRAY_FOREACH(name, names) {
+        int fd = openat(dir_fd, *name, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            return -errno;
+        namespaces.fds[namespaces.n++] = fd;
+    }
+
+    /* Deeper than an Identity can tell, the caller would be taken for one of an outer container. */
+    if (info.identity.nested[0].pid_ns && !nesting_level(&info.identity, inode_at(namespaces.fds[0], "")))
+        return -ELOOP;
+    return reply_with_parcel(call, &namespaces);
+}

@@ -1,0 +1,31 @@
+/* profd-opener: the part of the daemon that may have to wait for a user. The daemon can abandon it. */
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "base/log.h"
+#include "daemon/opener/operations.h"
+
+int reply_with_parcel(HelperCall *call, const FdSet *fds) {
+    int parcel = parcel_pack(fds);
+
+    if (parcel < 0)
+        return parcel;
+    call->reply_fds.fds[call->reply_fds.n++] = parcel;
+    return 0;
+}
+
+int main(void) {
+    static HelperHandler *const handlers[OPENER_OPERATION_COUNT] = {
+        [OPENER_CENSUS] = opener_census,     [OPENER_SCAN] = opener_scan,
+        [OPENER_IDENTIFY] = opener_identify, [OPENER_IDENTIFY_CALLER] = opener_identify_caller,
+        [OPENER_OPEN] = opener_open,         [OPENER_KERNEL_SYMBOLS] = opener_kernel_symbols,
+        [OPENER_TOUCH] = opener_touch,
+    };
+
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+    int r = channel_serve(handlers, ELEMENTSOF(handlers), NULL);
+    if (r < 0)
+        log_error_errno(r, "Cannot talk to profd, which alone runs this program: %m");
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

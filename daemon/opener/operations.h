@@ -1,0 +1,16 @@
+/* The opener's handlers, one for each OpenerOperation. */
+#pragma once
+
+#include "daemon/helper/channel.h"
+#include "daemon/helper/opener-protocol.h"
+
+HelperHandler opener_census, opener_scan, opener_touch;
+HelperHandler opener_identify, opener_identify_caller;
+HelperHandler opener_open;
+HelperHandler opener_kernel_symbols;
+
+/* What /proc says of the task whose directory this is. */
+int task_identify(int dir_fd, TaskInfo *ret);
+
+/* Adds a parcel with these descriptors to the reply. */
+int reply_with_parcel(HelperCall *call, const FdSet *fds);

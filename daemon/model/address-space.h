@@ -1,0 +1,49 @@
+/* Address spaces. Only executable mappings are kept. They are sorted and disjoint; a new one trims whatever
+ * it covers. A space is shared, between processes and with waiting samples, until somebody changes it. */
+#pragma once
+
+#include "base/vec.h"
+#include "daemon/ring/record.h"
+
+/* munmap() makes no record, so mappings pile up. Past this many, the space must be read anew. */
+#define MAPPINGS_MAX (256 * 1024UL)
+
+/* What a higher layer knows about an Origin. It is released with it. */
+typedef struct Attachment {
+    void (*release)(struct Attachment *attachment);
+} Attachment;
+
+/* One act of mapping, as it was reported. Its pieces, and their copies in children, share it. */
+typedef struct Origin {
+    size_t n_refs;
+    MapInfo map;
+    uint64_t time_ns;
+    bool scanned; /* found in /proc at that time, and made at some time before */
+    Attachment *attachment;
+    char path[];
+} Origin;
+
+typedef struct Mapping {
+    uint64_t start, end;
+    Origin *origin;
+} Mapping;
+
+/* NULL is the empty one. */
+typedef struct AddressSpace {
+    size_t n_refs;
+    VEC(Mapping) mappings; /* highest first: the kernel allocates downwards, which makes adding cheap */
+} AddressSpace;
+
+AddressSpace *address_space_ref(AddressSpace *space);
+void address_space_unref(AddressSpace *space);
+DEFINE_CLEANUP(AddressSpace *, address_space_unref);
+
+/* Both replace a shared space by a private copy first. They fail with -ENOMEM or, at MAPPINGS_MAX, -E2BIG. */
+int address_space_map(AddressSpace **space, const MapInfo *map, uint64_t time_ns, bool scanned);
+int address_space_overlay(AddressSpace **space, const AddressSpace *top);
+
+const Mapping *address_space_find(const AddressSpace *space, uint64_t address);
+
+static inline size_t address_space_n_mappings(const AddressSpace *space) {
+    return space ? space->mappings.n : 0;
+}

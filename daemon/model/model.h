@@ -1,0 +1,40 @@
+/* The live model of the host's processes, fed by records in time order. It makes no system calls.
+ *
+ * What it holds is true but may be incomplete: a process that was running before the rings opened, or during
+ * a gap in them, is completed from /proc by the scanner. */
+#pragma once
+
+#include "daemon/model/process.h"
+
+typedef struct ModelHooks {
+    void (*forked)(void *userdata, const Process *parent, Process *child);
+    void (*exited)(void *userdata, const Process *process);
+    /* Its pid is free for another. */
+    void (*forgotten)(void *userdata, const Process *process);
+} ModelHooks;
+
+/* Starts zeroed, but for the hooks. */
+typedef struct Model {
+    const ModelHooks *hooks;
+    void *userdata;
+    IdMap processes;
+    List exited;
+    uint64_t epoch; /* counts the gaps */
+    uint64_t n_lost_records;
+} Model;
+
+void model_deinit(Model *model);
+
+/* Takes fork, comm, exec, map, exit and gap records. Running out of memory counts as a gap. */
+void model_apply(Model *model, const Record *record);
+
+Process *model_find(Model *model, uint32_t pid);
+/* The process that has this pid at that time, which may be new and incomplete. Its start time, if not 0,
+ * tells it from an earlier one with that pid. Returns NULL if memory is out. */
+Process *model_get(Model *model, uint32_t pid, uint64_t start_ns, uint64_t now_ns);
+/* The nearest ancestor, if it is known. */
+Process *model_parent(const Model *model, const Process *process);
+
+void model_mark_exited(Model *model, Process *process, uint64_t now_ns);
+/* Forgets the processes that exited a while ago. */
+void model_expire(Model *model, uint64_t now_ns);

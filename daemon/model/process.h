@@ -1,0 +1,64 @@
+/* A process and its threads. The model holds one reference until it forgets the process; waiting samples hold
+ * others. */
+#pragma once
+
+#include "base/idmap.h"
+#include "base/list.h"
+#include "daemon/model/address-space.h"
+
+typedef struct Thread {
+    uint32_t tid;
+    bool exited; /* kept only so that a scan under way cannot bring it back */
+    char comm[COMM_SIZE];
+} Thread;
+
+typedef struct Process {
+    size_t n_refs;
+    uint32_t pid;
+    uint32_t parent_pid;     /* or 0 */
+    uint64_t parent_seen_ns; /* when that was so */
+    uint64_t known_ns;       /* it had started by then: a process that started later is another */
+    bool fork_seen;          /* it started at known_ns */
+    uint64_t exited_ns;      /* or 0 */
+    Link exited_link;
+
+    char comm[COMM_SIZE];
+    Identity identity; /* the last that was seen: for accounting and labels, never for access */
+    uint32_t n_execs;
+    bool entered; /* it has run in user mode since its last exec */
+
+    /* Until it is complete, the threads and the space hold only what records have told since `epoch` began.
+     */
+    bool complete;
+    uint64_t epoch;
+    IdMap threads;
+    size_t n_live_threads;
+    AddressSpace *space;
+
+    Attachment *scan; /* the scanner's, while it is reading this process */
+    uint64_t scanned_ns;
+    Attachment *checks; /* the checker's */
+    Attachment *jit;    /* the catalog's, until the next exec */
+} Process;
+
+int process_new(uint32_t pid, uint64_t known_ns, Process **ret);
+Process *process_ref(Process *process);
+void process_unref(Process *process);
+DEFINE_CLEANUP(Process *, process_unref);
+
+/* Adds the thread, or renames it. */
+int process_set_thread(Process *process, uint32_t tid, const char *comm);
+void process_end_thread(Process *process, uint32_t tid);
+void process_drop_exited_threads(Process *process);
+/* The thread's name, or the process's if the thread is unknown. */
+const char *process_thread_comm(const Process *process, uint32_t tid);
+
+/* Forgets the threads and the address space. */
+void process_reset(Process *process, bool complete);
+
+static inline void attachment_release(Attachment **attachment) {
+    Attachment *taken = TAKE_PTR(*attachment);
+
+    if (taken)
+        taken->release(taken);
+}

@@ -1,0 +1,303 @@
+#include "daemon/model/scanner.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+
+/* However many gaps there are, a process is not read more often than this, nor the host counted. */
+#define RESCAN_INTERVAL_NS (100 * NS_PER_MS)
+#define CENSUS_INTERVAL_NS (2 * NS_PER_SEC)
+/* For a process that could not be read, and that no sample asks for. */
+#define RETRY_INTERVAL_NS NS_PER_MINUTE
+#define TICK_NS NS_PER_SEC
+
+typedef struct Scan {
+    Attachment attachment;
+    Scanner *scanner;
+    Process *process; /* which owns the scan */
+    struct event *start;
+    Job *job;
+    uint64_t started_ns, epoch;
+    uint32_t n_execs;
+    List waiters;
+} Scan;
+
+DEFINE_CLEANUP(Scanner *, scanner_free);
+
+static void scan_release(Attachment *attachment) {
+    Scan *scan = CONTAINER_OF(attachment, Scan, attachment);
+
+    /* Every other waiter holds a reference to the process. */
+    if (scan->scanner->background.list == &scan->waiters)
+        waiter_cancel(&scan->scanner->background);
+    job_cancel(&scan->job);
+    if (scan->start)
+        event_free(scan->start);
+    free(scan);
+}
+
+static void scan_finish(Scan *scan) {
+    _cleanup_(process_unrefp) Process *process = process_ref(scan->process);
+    uint64_t epoch = scan->epoch;
+    uint32_t n_execs = scan->n_execs;
+
+    process->scan = NULL;
+    process->scanned_ns = monotonic_ns();
+    process_drop_exited_threads(process);
+    waiters_wake(&scan->waiters);
+    scan_release(&scan->attachment);
+
+    /* After a gap during the scan, the snapshot served those that waited for it, but not any later sample. */
+    if (process->n_execs == n_execs)
+        process->epoch = epoch;
+}
+
+static int apply_threads(Process *process, Cursor *snapshot) {
+    for (uint32_t n = cursor_u32(snapshot); n && !snapshot->failed; n--) {
+        ScannedThread thread;
+
+        cursor_read(snapshot, &thread, sizeof(thread));
+        if (!idmap_get(&process->threads, thread.tid) &&
+            process_set_thread(process, thread.tid, thread.comm) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int apply_maps(Process *process, Cursor *snapshot, uint64_t now_ns) {
+    _cleanup_(address_space_unrefp) AddressSpace *space = NULL;
+    _cleanup_(vec_deinit) VEC(MapInfo) maps = {};
+    int r = 0;
+
+    while (snapshot->left) {
+        ScannedMap map;
+
+        cursor_read(snapshot, &map, sizeof(map));
+        MapInfo info = {map.start, map.end, map.offset, map.device, map.inode, cursor_string(snapshot)};
+        if (map.start < map.end && VEC_PUSH(&maps, info) < 0)
+            return -ENOMEM;
+    }
+
+    for (size_t i = maps.n; r >= 0 && i-- > 0;)
+        r = address_space_map(&space, &maps.items[i], now_ns, true);
+    if (r >= 0)
+        r = address_space_overlay(&space, process->space);
+    if (r < 0)
+        return r;
+
+    address_space_unref(process->space);
+    process->space = TAKE_PTR(space);
+    return 0;
+}
+
+/* Returns -ESRCH if the process has turned out to be gone. */
+static int apply_snapshot(const Scan *scan, Cursor *snapshot, uint64_t now_ns) {
+    Process *process = scan->process;
+    TaskInfo info;
+
+    cursor_read(snapshot, &info, sizeof(info));
+    if (info.process_start_ns > process->known_ns)
+        return -ESRCH;
+
+    process->identity = info.identity;
+    if (!process->parent_pid) {
+        process->parent_pid = info.parent_pid;
+        process->parent_seen_ns = scan->started_ns;
+    }
+    if (process->complete)
+        return 0;
+
+    int r = apply_threads(process, snapshot);
+    if (r >= 0)
+        r = apply_maps(process, snapshot, now_ns);
+    process->complete = r >= 0;
+    return r >= 0 && process->n_live_threads == 0 ? -ESRCH : r;
+}
+
+static void on_scanned(void *userdata, Reply *reply) {
+    Scan *scan = userdata;
+    Model *model = scan->scanner->model;
+    _cleanup_(process_unrefp) Process *process = process_ref(scan->process);
+    uint64_t now_ns = collector_drain(scan->scanner->collector);
+
+    if (model_find(model, process->pid) == process && process->n_execs == scan->n_execs) {
+        int r = reply->status < 0 ? reply->status : apply_snapshot(scan, &reply->payload, now_ns);
+        if (r == -ESRCH)
+            model_mark_exited(model, process, now_ns);
+        else if (r < 0)
+            log_full(LOG_DEBUG, r, "Cannot read process %u, truncating its stacks: %m", process->pid);
+    }
+    scan_finish(scan);
+}
+
+static void on_scan_start(int fd, short what, void *userdata) {
+    _cleanup_(buffer_deinit) Buffer payload = {};
+    Scan *scan = userdata;
+    Process *process = scan->process;
+
+    scan->started_ns = monotonic_ns();
+    scan->epoch = scan->scanner->model->epoch;
+    scan->n_execs = process->n_execs;
+    buffer_put_u32(&payload, process->pid);
+
+    JobRequest request = {
+        .operation = OPENER_SCAN,
+        .account = ACCOUNT_PROC(identity_account(&process->identity)),
+        .payload = &payload,
+        .callback = on_scanned,
+        .userdata = scan,
+    };
+    if (pool_submit(scan->scanner->openers, &request, &scan->job) < 0)
+        scan_finish(scan);
+}
+
+static int scan_new(Scanner *scanner, Process *process) {
+    uint64_t now_ns = monotonic_ns(), due_ns = process->scanned_ns + RESCAN_INTERVAL_NS;
+    struct timeval delay = timeval_from_ns(due_ns > now_ns ? due_ns - now_ns : 0);
+    Scan *scan = malloc(sizeof(*scan));
+
+    if (!scan)
+        return -ENOMEM;
+    *scan = (Scan){.attachment = {scan_release}, .scanner = scanner, .process = process};
+    scan->start = evtimer_new(scanner->loop, on_scan_start, scan);
+    if (!scan->start || evtimer_add(scan->start, &delay) < 0) {
+        scan_release(&scan->attachment);
+        return -ENOMEM;
+    }
+    process->scan = &scan->attachment;
+    return 0;
+}
+
+bool scanner_demand(Scanner *scanner, Process *process, Waiter *waiter) {
+    if (process->complete || process->exited_ns || (!process->scan && scan_new(scanner, process) < 0))
+        return false;
+    if (waiter)
+        waiter_wait(waiter, &CONTAINER_OF(process->scan, Scan, attachment)->waiters);
+    return true;
+}
+
+static void scan_next(Waiter *waiter) {
+    Scanner *scanner = CONTAINER_OF(waiter, Scanner, background);
+
+    while (scanner->backlog.n) {
+        Process *process = model_find(scanner->model, scanner->backlog.items[--scanner->backlog.n]);
+        if (process && scanner_demand(scanner, process, waiter))
+            return;
+    }
+    vec_deinit(&scanner->backlog);
+}
+
+static bool is_due(const Scanner *scanner, const Process *process, uint64_t now_ns) {
+    if (process->exited_ns)
+        return false;
+    return process->epoch != scanner->model->epoch ||
+           (!process->complete && (!process->scanned_ns || now_ns - process->scanned_ns > RETRY_INTERVAL_NS));
+}
+
+static void fill_backlog(Scanner *scanner) {
+    uint64_t now_ns = monotonic_ns();
+
+    scanner->backlog.n = 0;
+    IDMAP_FOREACH(Process, process, &scanner->model->processes)
+        if (is_due(scanner, process, now_ns) && VEC_PUSH(&scanner->backlog, process->pid) < 0)
+            break;
+}
+
+static void apply_census_entry(Scanner *scanner, const CensusEntry *entry, uint64_t now_ns) {
+    Process *process = model_get(scanner->model, entry->pid, 0, now_ns);
+
+    if (!process)
+        return;
+    if (!process->parent_pid) {
+        process->parent_pid = entry->parent_pid;
+        process->parent_seen_ns = now_ns;
+    }
+    if (!(process->identity.flags & IDENTITY_KNOWN))
+        process->identity.uid = entry->uid;
+    if (!process->comm[0])
+        text_copy(process->comm, sizeof(process->comm), entry->comm);
+}
+
+static void on_counted(void *userdata, Reply *reply) {
+    Scanner *scanner = userdata;
+    uint64_t now_ns = collector_drain(scanner->collector);
+
+    if (reply->status < 0) {
+        log_warning_errno(reply->status, "Cannot list the processes, trying again soon: %m");
+        scanner->census_epoch = UINT64_MAX;
+    }
+
+    while (reply->payload.left) {
+        CensusEntry entry;
+
+        cursor_read(&reply->payload, &entry, sizeof(entry));
+        apply_census_entry(scanner, &entry, now_ns);
+    }
+    scanner->counted = true;
+    waiters_wake(&scanner->census_waiters);
+    fill_backlog(scanner);
+    scan_next(&scanner->background);
+}
+
+static int start_census(Scanner *scanner) {
+    JobRequest request = {
+        .operation = OPENER_CENSUS, .account = ACCOUNT_DAEMON, .callback = on_counted, .userdata = scanner};
+    int r = pool_submit(scanner->openers, &request, &scanner->census);
+
+    if (r >= 0) {
+        scanner->census_epoch = scanner->model->epoch;
+        scanner->census_ns = monotonic_ns();
+    }
+    return r;
+}
+
+static void on_tick(int fd, short what, void *userdata) {
+    Scanner *scanner = userdata;
+    uint64_t now_ns = collector_drain(scanner->collector);
+
+    model_expire(scanner->model, now_ns);
+    if (scanner->census)
+        return;
+
+    if (scanner->census_epoch != scanner->model->epoch && now_ns - scanner->census_ns >= CENSUS_INTERVAL_NS)
+        (void)start_census(scanner);
+    /* An incomplete process cannot be seen to exit, so none may stay so. */
+    else if (!scanner->backlog.n)
+        fill_backlog(scanner);
+
+    /* This also moves on from a process whose scan hangs. */
+    waiter_cancel(&scanner->background);
+    scan_next(&scanner->background);
+}
+
+bool scanner_is_done(const Scanner *scanner) {
+    return !scanner->census && scanner->census_epoch == scanner->model->epoch && !scanner->backlog.n &&
+           !scanner->background.list;
+}
+
+int scanner_new(struct event_base *loop, Model *model, Collector *collector, Pool *openers, Scanner **ret) {
+    _cleanup_(scanner_freep) Scanner *scanner = calloc(1, sizeof(*scanner));
+    struct timeval interval = timeval_from_ns(TICK_NS);
+
+    if (!scanner)
+        return -ENOMEM;
+    *scanner = (Scanner){.loop = loop,
+                         .model = model,
+                         .collector = collector,
+                         .openers = openers,
+                         .background.wake = scan_next};
+    scanner->tick = event_new(loop, -1, EV_PERSIST, on_tick, scanner);
+    if (!scanner->tick || event_add(scanner->tick, &interval) < 0 || start_census(scanner) < 0)
+        return -ENOMEM;
+    *ret = TAKE_PTR(scanner);
+    return 0;
+}
+
+void scanner_free(Scanner *scanner) {
+    if (!scanner)
+        return;
+    job_cancel(&scanner->census);
+    if (scanner->tick)
+        event_free(scanner->tick);
+    vec_deinit(&scanner->backlog);
+    free(scanner);
+}

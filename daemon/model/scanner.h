@@ -1,0 +1,39 @@
+/* Completes the model from /proc, through openers: once at the start, and again after a gap in the records.
+ *
+ * A census finds every process and its parent. Then each incomplete one is read, one at a time in the
+ * background, or at once when a sample or a session needs it. A snapshot is laid under what records have told
+ * meanwhile, since those are newer. */
+#pragma once
+
+#include "base/waiter.h"
+#include "daemon/helper/opener-protocol.h"
+#include "daemon/helper/pool.h"
+#include "daemon/model/model.h"
+#include "daemon/ring/collector.h"
+
+typedef struct Scanner {
+    struct event_base *loop;
+    Model *model;
+    Collector *collector;
+    Pool *openers;
+
+    Job *census;
+    uint64_t census_epoch, census_ns;
+    bool counted;        /* a census has finished */
+    List census_waiters; /* woken after each */
+
+    U32Vec backlog;
+    Waiter background;
+    struct event *tick;
+} Scanner;
+
+int scanner_new(struct event_base *loop, Model *model, Collector *collector, Pool *openers, Scanner **ret);
+/* After model_deinit(), which ends the scans. */
+void scanner_free(Scanner *scanner);
+
+/* Has the process read, and wakes the waiter (if any) after the attempt. Returns false if there is no point.
+ */
+bool scanner_demand(Scanner *scanner, Process *process, Waiter *waiter);
+
+/* Whether every process has been read since the start or the last gap. */
+bool scanner_is_done(const Scanner *scanner);

@@ -1,0 +1,110 @@
+#include <fcntl.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "daemon/helper/worker-protocol.h"
+#include "daemon/symbol/binary.h"
+
+const char *store_describe_failure(int error) {
+    switch (error) {
+    case -EPIPE:
+        return "the helper that read it crashed";
+    case -ETIMEDOUT:
+        return "reading it took too long";
+    case -EBUSY:
+        return "too many earlier reads for the same user are still stuck";
+    case -EPROTO:
+        return "profd has been upgraded, and must be restarted to read it";
+    case -ENOEXEC:
+        return "it is not an intact ELF file of this architecture";
+    case -ENOENT:
+    case -ESRCH:
+        return "it was gone before it could be opened";
+    case -ESTALE:
+        return "it was changed before it could be opened";
+    case -EDQUOT:
+    case -ENOSPC:
+        return "the limit on open files was reached";
+    case -EBADMSG:
+        return "the helper that read it gave an invalid answer";
+    default:
+        return strerror(-error);
+    }
+}
+
+static void unlist(Binary *binary) {
+    if (idmap_get(&binary->store->binaries, binary->key) == binary)
+        idmap_remove(&binary->store->binaries, binary->key);
+}
+
+Binary *binary_ref(Binary *binary) {
+    if (binary)
+        binary->n_refs++;
+    return binary;
+}
+
+void binary_unref(Binary *binary) {
+    if (!binary || --binary->n_refs)
+        return;
+    unlist(binary);
+    job_cancel(&binary->job);
+    closep(&binary->parcel);
+    unwind_table_free(binary->table);
+    free(binary);
+}
+
+static int take_inspection(Binary *binary, Cursor *payload) {
+    const char *build_id = cursor_string(payload), *note = cursor_string(payload);
+    size_t n_digits = strspn(build_id, "0123456789abcdef");
+
+    if (payload->failed || build_id[n_digits])
+        return -EBADMSG;
+    if (n_digits <= BUILD_ID_HEX_MAX)
+        text_copy(binary->build_id, sizeof(binary->build_id), build_id);
+    text_copy(binary->note, sizeof(binary->note), note);
+    return unwind_table_new(payload->at, payload->left, &binary->table);
+}
+
+static void on_inspected(void *userdata, Reply *reply) {
+    Binary *binary = userdata;
+
+    closep(&binary->parcel);
+    binary->error = reply->status < 0 ? reply->status : take_inspection(binary, &reply->payload);
+    /* Any other failure may pass, so the next who asks gets a new attempt. */
+    if (binary->error < 0 && binary->error != -ENOEXEC)
+        unlist(binary);
+    waiters_wake(&binary->waiters);
+}
+
+static int inspect(Binary *binary, int parcel, uint32_t account) {
+    _cleanup_(buffer_deinit) Buffer payload = {};
+
+    binary->parcel = fcntl(parcel, F_DUPFD_CLOEXEC, 0);
+    if (binary->parcel < 0)
+        return -errno;
+
+    buffer_put_u64(&payload, binary->key);
+    JobRequest request = {WORKER_INSPECT, account, binary->file.author, &payload, {{binary->parcel}, 1},
+                          on_inspected,   binary};
+    return pool_submit(binary->store->inspectors, &request, &binary->job);
+}
+
+int binary_get(Store *store, const FileInfo *file, int parcel, uint32_t account, Binary **ret) {
+    uint64_t key = hash_bytes(file, sizeof(*file), store->seed);
+    _cleanup_(binary_unrefp) Binary *binary = binary_ref(idmap_get(&store->binaries, key));
+
+    if (!binary) {
+        binary = malloc(sizeof(*binary));
+        if (!binary)
+            return -ENOMEM;
+        *binary = (Binary){.n_refs = 1, .store = store, .key = key, .file = *file, .parcel = -1};
+
+        int r = idmap_put(&store->binaries, key, binary);
+        if (r >= 0)
+            r = inspect(binary, parcel, account);
+        if (r < 0)
+            return r;
+    }
+    *ret = TAKE_PTR(binary);
+    return 0;
+}

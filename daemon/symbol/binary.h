@@ -1,0 +1,33 @@
+/* A file's contents, however many paths and processes lead to it: its unwind table and its build ID. */
+#pragma once
+
+#include "base/waiter.h"
+#include "daemon/helper/opener-protocol.h"
+#include "daemon/symbol/store.h"
+#include "daemon/unwind/table.h"
+
+#define BUILD_ID_HEX_MAX 128
+#define NOTE_MAX_BYTES 160
+
+typedef struct Binary {
+    size_t n_refs;
+    Store *store;
+    uint64_t key;
+    FileInfo file;
+
+    /* While a worker inspects it. */
+    Job *job;
+    int parcel;
+    List waiters;
+
+    int error;          /* why there is no table */
+    UnwindTable *table; /* or NULL */
+    char build_id[BUILD_ID_HEX_MAX + 1];
+    char note[NOTE_MAX_BYTES];
+} Binary;
+
+/* Returns the known one, or a new one whose inspection has begun. The parcel is only borrowed. */
+int binary_get(Store *store, const FileInfo *file, int parcel, uint32_t account, Binary **ret);
+Binary *binary_ref(Binary *binary);
+void binary_unref(Binary *binary);
+DEFINE_CLEANUP(Binary *, binary_unref);

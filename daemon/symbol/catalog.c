@@ -1,0 +1,278 @@
+#include "daemon/symbol/catalog.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#define IDLE_MODULE_NS (10 * NS_PER_MINUTE)
+/* A file that could not be read is tried again for a sample this much later. */
+#define RETRY_NS (2 * NS_PER_SEC)
+#define RETRY_AFTER_STALL_NS NS_PER_MINUTE
+
+#define DELETED_SUFFIX " (deleted)"
+
+typedef struct Resolution {
+    Attachment attachment;
+    Catalog *catalog;
+    const Origin *origin; /* which owns it */
+    Module *module;       /* the result */
+    int error;
+    uint64_t retry_ns; /* or 0 */
+
+    /* While it is under way. */
+    bool busy;
+    uint32_t account;
+    List waiters;
+    Job *job;
+    FdSet parcels;
+    Binary *binary;
+    Waiter inspection;
+} Resolution;
+
+DEFINE_CLEANUP(Catalog *, catalog_free);
+
+static void resolution_stop(Resolution *resolution) {
+    job_cancel(&resolution->job);
+    waiter_cancel(&resolution->inspection);
+    binary_unref(TAKE_PTR(resolution->binary));
+    fd_set_deinit(&resolution->parcels);
+    resolution->busy = false;
+}
+
+static void resolution_release(Attachment *attachment) {
+    Resolution *resolution = CONTAINER_OF(attachment, Resolution, attachment);
+
+    resolution_stop(resolution);
+    module_unref(resolution->module);
+    free(resolution);
+}
+
+static int get_module(Resolution *resolution, Binary *binary, uint64_t salt, Module **ret) {
+    const char *path = resolution->origin->path;
+    _cleanup_(freep) char *shown =
+        strndup(path, strlen(path) - (endswith(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
+
+    return shown ? module_get(&resolution->catalog->store, binary, shown, salt, ret) : -ENOMEM;
+}
+
+static int make_module(Resolution *resolution) {
+    _cleanup_(module_unrefp) Module *module = NULL;
+    int r = resolution->binary->error;
+
+    if (r >= 0)
+        r = get_module(resolution, resolution->binary, 0, &module);
+    if (r >= 0)
+        r = module_hold_files(module, &resolution->parcels, resolution->account);
+    if (r >= 0)
+        resolution->module = TAKE_PTR(module);
+    return r;
+}
+
+/* Without a binary, a frame still has a path and an offset, and the profile says what went wrong. */
+static void make_placeholder(Resolution *resolution, int error) {
+    bool stalled = error == -ETIMEDOUT || error == -EBUSY;
+
+    if (get_module(resolution, NULL, (uint64_t)-error, &resolution->module) >= 0)
+        text_copy(resolution->module->note, NOTE_MAX_BYTES, store_describe_failure(error));
+    if (error != -ENOEXEC)
+        resolution->retry_ns = monotonic_ns() + (stalled ? RETRY_AFTER_STALL_NS : RETRY_NS);
+}
+
+static void resolution_finish(Resolution *resolution, int error) {
+    module_unref(TAKE_PTR(resolution->module));
+    resolution->retry_ns = 0;
+    resolution->error = error < 0 ? error : make_module(resolution);
+    if (resolution->error < 0)
+        make_placeholder(resolution, resolution->error);
+    resolution_stop(resolution);
+    waiters_wake(&resolution->waiters);
+}
+
+static void on_inspected(Waiter *waiter) {
+    resolution_finish(CONTAINER_OF(waiter, Resolution, inspection), 0);
+}
+
+static void on_opened(void *userdata, Reply *reply) {
+    Resolution *resolution = userdata;
+    FileInfo file;
+
+    cursor_read(&reply->payload, &file, sizeof(file));
+    resolution->parcels = reply->parcels;
+    reply->parcels.n = 0;
+
+    int r = reply->status;
+    if (r >= 0)
+        r = resolution->parcels.n == 1 ? 0 : -EBADMSG;
+    if (r >= 0)
+        r = binary_get(&resolution->catalog->store, &file, resolution->parcels.fds[0], resolution->account,
+                       &resolution->binary);
+    if (r >= 0 && resolution->binary->job)
+        waiter_wait(&resolution->inspection, &resolution->binary->waiters);
+    else
+        resolution_finish(resolution, r);
+}
+
+static void resolution_start(Resolution *resolution, const Sighting *sighting) {
+    _cleanup_(buffer_deinit) Buffer payload = {};
+    const Origin *origin = resolution->origin;
+    const MapInfo *map = &origin->map;
+    const Process *relative = sighting->process;
+    OpenRequest open = {
+        .map = {map->start, map->end, map->offset, map->device, map->inode},
+        .mapped_realtime_ns = origin->time_ns + (clock_ns(CLOCK_REALTIME) - monotonic_ns()),
+        .account = identity_account(&relative->identity),
+        .tids = {sighting->tid},
+    };
+
+    for (size_t i = 1; i < ELEMENTSOF(open.tids) && relative;
+         i++, relative = model_parent(resolution->catalog->model, relative))
+        open.tids[i] = relative->pid;
+    buffer_put(&payload, &open, sizeof(open));
+    buffer_put_string(&payload, origin->path);
+
+    resolution->busy = true;
+    resolution->account = open.account;
+    JobRequest request = {OPENER_OPEN, ACCOUNT_FILES(open.account), 0, &payload, {}, on_opened, resolution};
+    int r = pool_submit(resolution->catalog->store.openers, &request, &resolution->job);
+    if (r < 0)
+        resolution_finish(resolution, r);
+}
+
+static Resolution *resolution_get(Catalog *catalog, const Sighting *sighting, Origin *origin) {
+    if (!origin->attachment) {
+        Resolution *fresh = malloc(sizeof(*fresh));
+        if (!fresh)
+            return NULL;
+        *fresh = (Resolution){.attachment = {resolution_release},
+                              .catalog = catalog,
+                              .origin = origin,
+                              .retry_ns = 1,
+                              .inspection.wake = on_inspected};
+        origin->attachment = &fresh->attachment;
+    }
+
+    Resolution *resolution = CONTAINER_OF(origin->attachment, Resolution, attachment);
+    if (!resolution->busy && resolution->retry_ns && sighting->time_ns >= resolution->retry_ns)
+        resolution_start(resolution, sighting);
+    return resolution;
+}
+
+typedef struct Generated {
+    Attachment attachment;
+    Module *module;
+} Generated;
+
+static void generated_release(Attachment *attachment) {
+    Generated *generated = CONTAINER_OF(attachment, Generated, attachment);
+
+    module_unref(generated->module);
+    free(generated);
+}
+
+static Module *generated_module(Catalog *catalog, Process *process) {
+    if (!process->jit) {
+        Generated *generated = malloc(sizeof(*generated));
+        if (!generated || module_get(&catalog->store, NULL, "[jit]", 0, &generated->module) < 0) {
+            free(generated);
+            return NULL;
+        }
+        generated->attachment.release = generated_release;
+        process->jit = &generated->attachment;
+    }
+    return CONTAINER_OF(process->jit, Generated, attachment)->module;
+}
+
+/* Runtimes also keep their code in memory that has an inode, to map it twice. */
+static bool is_memory(const char *path) {
+    return startswith(path, "/memfd:") || startswith(path, "/dev/zero") || startswith(path, "/SYSV") ||
+           startswith(path, "/anon_hugepage");
+}
+
+Code catalog_locate(Catalog *catalog, const Sighting *sighting, const Mapping *mapping, Waiter *waiter) {
+    const MapInfo *map = &mapping->origin->map;
+    Code code = {.kind = CODE_UNMAPPED, .start = mapping->start, .end = mapping->end};
+    bool has_file = map->inode || streq(map->path, "[vdso]");
+    Resolution *resolution = has_file ? resolution_get(catalog, sighting, mapping->origin) : NULL;
+
+    if (resolution && resolution->busy) {
+        waiter_wait(waiter, &resolution->waiters);
+        code.kind = CODE_PENDING;
+    } else if (!has_file || (resolution && resolution->error < 0 && is_memory(map->path))) {
+        code.owner = generated_module(catalog, sighting->process);
+        code.kind = code.owner ? CODE_ANONYMOUS : CODE_UNMAPPED;
+    } else if (resolution && resolution->module) {
+        Binary *binary = resolution->module->binary;
+        uint64_t offset = map->offset + (mapping->start - map->start);
+
+        code.owner = resolution->module;
+        code.kind = CODE_UNREADABLE;
+        code.bias = mapping->start - offset;
+        if (binary && unwind_table_bias(binary->table, mapping->start, mapping->end - mapping->start, offset,
+                                        &code.bias)) {
+            code.kind = CODE_FILE;
+            code.table = binary->table;
+        } else if (binary) {
+            /* Not what a loader would have mapped, so the file's addresses, and names, do not apply. */
+            code.owner = generated_module(catalog, sighting->process);
+            code.kind = code.owner ? CODE_ANONYMOUS : CODE_UNMAPPED;
+            code.bias = 0;
+        }
+    }
+    return code;
+}
+
+static void on_tick(int fd, short what, void *userdata) {
+    Catalog *catalog = userdata;
+    uint64_t now_ns = monotonic_ns();
+
+    modules_expire(&catalog->store, now_ns - MIN(now_ns, IDLE_MODULE_NS));
+}
+
+int catalog_new(struct event_base *loop, const Config *config, Model *model, Pool *openers, Catalog **ret) {
+    _cleanup_(catalog_freep) Catalog *catalog = calloc(1, sizeof(*catalog));
+    struct timeval interval = timeval_from_ns(NS_PER_MINUTE);
+    PoolSettings workers = {
+        .program = "worker",
+        .memory_bytes = config->worker_memory_bytes,
+        .timeout_ns = config->worker_timeout_ns,
+        .idle_ns = 5 * NS_PER_SEC,
+        .helpers_max = 6,
+        .account_running_max = 1,
+        .account_stuck_max = 4,
+    };
+
+    if (!catalog)
+        return log_oom();
+    catalog->model = model;
+    catalog->store.openers = openers;
+    catalog->store.open_files =
+        (Quota){.user_limit = config->user_open_files, .total_limit = config->open_files};
+    catalog->tick = event_new(loop, -1, EV_PERSIST, on_tick, catalog);
+    if (!catalog->tick || event_add(catalog->tick, &interval) < 0)
+        return log_oom();
+    arc4random_buf(&catalog->store.seed, sizeof(catalog->store.seed));
+
+    int r = pool_new(loop, &workers, &catalog->store.inspectors);
+    if (r >= 0)
+        r = pool_new(loop, &workers, &catalog->store.namers);
+    if (r < 0)
+        return r;
+    *ret = TAKE_PTR(catalog);
+    return 0;
+}
+
+void catalog_free(Catalog *catalog) {
+    if (!catalog)
+        return;
+
+    Store *store = &catalog->store;
+    modules_expire(store, UINT64_MAX);
+    assert(store->modules.n == 0 && store->binaries.n == 0);
+    idmap_deinit(&store->modules);
+    idmap_deinit(&store->binaries);
+    quota_deinit(&store->open_files);
+    pool_free(store->inspectors);
+    pool_free(store->namers);
+    if (catalog->tick)
+        event_free(catalog->tick);
+    free(catalog);
+}

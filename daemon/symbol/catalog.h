@@ -1,0 +1,23 @@
+/* Finds the module behind a mapping, the first time that a sample needs it: an opener opens the file, and a
+ * worker inspects it unless it is known. The answer stays attached to the mapping's Origin. */
+#pragma once
+
+#include "daemon/config.h"
+#include "daemon/model/checker.h"
+#include "daemon/symbol/module.h"
+#include "daemon/unwind/unwind.h"
+
+typedef struct Catalog {
+    Store store;
+    Model *model;
+    struct event *tick;
+} Catalog;
+
+/* Logs why it fails. */
+int catalog_new(struct event_base *loop, const Config *config, Model *model, Pool *openers, Catalog **ret);
+/* After the model and the sessions have let go of their modules. */
+void catalog_free(Catalog *catalog);
+
+/* The owner of what it returns is a Module, which lives as long as the mapping does. For CODE_PENDING the
+ * waiter waits, and must keep the mapping alive. */
+Code catalog_locate(Catalog *catalog, const Sighting *sighting, const Mapping *mapping, Waiter *waiter);

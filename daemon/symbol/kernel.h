@@ -1,0 +1,33 @@
+/* Names of kernel code: a table from kallsyms, and on top of it what ksymbol records announce.
+ *
+ * The kernel's own text never changes, so it is read once, when first needed. No record tells of modules, so
+ * an address outside that text is named only by a table that was checked about when the sample was taken. */
+#pragma once
+
+#include "base/waiter.h"
+#include "daemon/helper/pool.h"
+#include "daemon/ring/record.h"
+
+typedef struct KernelSymbols KernelSymbols;
+
+typedef struct KernelName {
+    const char *function; /* NULL if unknown */
+    const char *module;   /* "" for the kernel itself */
+} KernelName;
+
+int kernel_symbols_new(Pool *openers, KernelSymbols **ret);
+void kernel_symbols_free(KernelSymbols *symbols);
+
+/* Takes ksymbol and gap records. */
+void kernel_symbols_apply(KernelSymbols *symbols, const Record *record);
+
+/* Returns false if the waiter has to wait before this address, sampled at that time, can be named. */
+bool kernel_symbols_ready(KernelSymbols *symbols, uint64_t address, uint64_t time_ns, Waiter *waiter);
+
+/* An address has the same name as long as this is the same. */
+uint64_t kernel_symbols_version(const KernelSymbols *symbols, uint64_t address);
+/* The strings hold until the event loop runs again. */
+KernelName kernel_symbols_find(const KernelSymbols *symbols, uint64_t address, uint64_t time_ns);
+
+/* Why there is no table, as a negative errno, or 0. */
+int kernel_symbols_error(const KernelSymbols *symbols);

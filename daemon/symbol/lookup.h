@@ -1,0 +1,24 @@
+/* Has a worker name those of a module's addresses that have not been asked about before. */
+#pragma once
+
+#include "daemon/symbol/module.h"
+
+typedef struct Lookup Lookup;
+
+/* Starts zeroed, but for the first three. The module must outlive it, and it must stay in place. */
+struct Lookup {
+    Module *module;
+    uint32_t account;
+    void (*done)(Lookup *lookup);
+
+    U64Vec addresses;
+    size_t n_named, n_asked;
+    Job *job;
+    int error; /* why some addresses stay without an answer */
+};
+
+void lookup_deinit(Lookup *lookup);
+int lookup_add(Lookup *lookup, uint64_t address);
+
+/* Returns true if `done` will be called, and false if it is done already. */
+bool lookup_start(Lookup *lookup);

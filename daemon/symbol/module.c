@@ -1,0 +1,85 @@
+#include "daemon/symbol/module.h"
+#include "base/clock.h"
+#include "base/hash.h"
+
+#define IDLE_MAX_BYTES (24 * MIB)
+
+int module_get(Store *store, Binary *binary, const char *path, uint64_t salt, Module **ret) {
+    uint64_t parts[] = {(uintptr_t)binary, salt, hash_bytes(path, strlen(path), store->seed)};
+    uint64_t key = hash_bytes(parts, sizeof(parts), store->seed);
+    Module *module = idmap_get(&store->modules, key);
+
+    if (!module) {
+        module = malloc(sizeof(*module) + strlen(path) + 1);
+        if (!module || idmap_put(&store->modules, key, module) < 0) {
+            free(module);
+            return -ENOMEM;
+        }
+        *module = (Module){.store = store, .key = key, .binary = binary_ref(binary)};
+        module->author = binary ? binary->file.author : AUTHOR_ROOT;
+        memcpy(module->path, path, strlen(path) + 1);
+    }
+    *ret = module_ref(module);
+    return 0;
+}
+
+int module_hold_files(Module *module, FdSet *parcels, uint32_t account) {
+    if (module->parcels.n)
+        return 0;
+
+    module->open_files = charge_of(&module->store->open_files, account);
+    int r = charge_set(&module->open_files, parcels->n);
+    if (r < 0)
+        return r;
+    module->parcels = *parcels;
+    parcels->n = 0;
+    return 0;
+}
+
+static void leave_idle_list(Module *module) {
+    list_remove(&module->store->idle_modules, &module->idle_link);
+    module->store->idle_bytes -= module->idle_bytes;
+    module->idle_bytes = 0;
+}
+
+static void module_free(Module *module) {
+    leave_idle_list(module);
+    idmap_remove(&module->store->modules, module->key);
+    names_deinit(&module->names);
+    binary_unref(module->binary);
+    free(module);
+}
+
+Module *module_ref(Module *module) {
+    if (module->n_refs++ == 0)
+        leave_idle_list(module);
+    return module;
+}
+
+void module_unref(Module *module) {
+    if (!module || --module->n_refs)
+        return;
+
+    Store *store = module->store;
+    fd_set_deinit(&module->parcels);
+    charge_deinit(&module->open_files);
+    if (!module->binary) {
+        module_free(module);
+        return;
+    }
+
+    module->idle_since_ns = monotonic_ns();
+    module->idle_bytes = sizeof(Module) + sizeof(Binary) + strlen(module->path) +
+                         names_size_bytes(&module->names) + unwind_table_size_bytes(module->binary->table);
+    store->idle_bytes += module->idle_bytes;
+    list_append(&store->idle_modules, &module->idle_link);
+    modules_expire(store, 0);
+}
+
+void modules_expire(Store *store, uint64_t before_ns) {
+    LIST_FOREACH(Module, module, &store->idle_modules, idle_link) {
+        if (module->idle_since_ns >= before_ns && store->idle_bytes <= IDLE_MAX_BYTES)
+            break;
+        module_free(module);
+    }
+}

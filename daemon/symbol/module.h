@@ -1,0 +1,36 @@
+/* What frames belong to: a binary under one path, with the names that have been looked up in it.
+ *
+ * A module in use holds its files, so that it keeps its names when they are deleted. One that nothing uses
+ * lets go of them, so as to pin no file system, and stays for a while as a cache. */
+#pragma once
+
+#include "daemon/symbol/binary.h"
+#include "daemon/symbol/names.h"
+
+typedef struct Module {
+    size_t n_refs;
+    Store *store;
+    uint64_t key;
+    Binary *binary; /* NULL if the file could not be read, and for generated code */
+    Author author;
+    FdSet parcels; /* as WORKER_NAME takes them */
+    Charge open_files;
+    Names names;
+    char note[NOTE_MAX_BYTES]; /* what is wrong with it; completes "PATH: ..." */
+
+    Link idle_link;
+    uint64_t idle_since_ns;
+    size_t idle_bytes;
+    char path[];
+} Module;
+
+/* The salt tells apart modules of the same binary and path. */
+int module_get(Store *store, Binary *binary, const char *path, uint64_t salt, Module **ret);
+/* Takes the parcels, unless it holds such already. Fails as charge_set() does. */
+int module_hold_files(Module *module, FdSet *parcels, uint32_t account);
+Module *module_ref(Module *module);
+void module_unref(Module *module);
+DEFINE_CLEANUP(Module *, module_unref);
+
+/* Frees those that have been idle since before that time. */
+void modules_expire(Store *store, uint64_t before_ns);

@@ -1,0 +1,24 @@
+/* What binaries and modules have in common: the helpers that read them, and the tables that find them again.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/quota.h"
+#include "daemon/helper/pool.h"
+
+typedef struct Store {
+    Pool *openers;
+    /* Workers, apart so that no sample waits for its table behind a large file's names. */
+    Pool *inspectors, *namers;
+
+    /* By a hash under a secret seed. */
+    uint64_t seed;
+    IdMap binaries, modules;
+
+    List idle_modules; /* oldest first */
+    size_t idle_bytes;
+    Quota open_files;
+} Store;
+
+/* Completes "NAME: ..." for a helper's failure. */
+const char *store_describe_failure(int error);

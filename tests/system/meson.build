@@ -21,9 +21,6 @@ system_tests = executable('system-tests',
   dependencies: [proto_dep, criterion_dep],
 )
 
-system_programs = workloads
-foreach program : ['profd', 'profd_opener', 'profd_worker', 'profctl']
-  system_programs += get_variable(program, [])
-endforeach
+system_programs = [workloads, profd, profd_opener, profd_worker, profctl]
 
 test('system', system_tests, args: ['--jobs', '2'], depends: system_programs, is_parallel: false, timeout: 900)

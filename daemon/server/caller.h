@@ -1,0 +1,20 @@
+/* Who is at the other end of a socket. The ids come from the kernel's record of connect(); the namespaces
+ * from /proc, through an opener, and count only if that is provably still the same process. */
+#pragma once
+
+#include "daemon/helper/pool.h"
+#include "daemon/session/access.h"
+
+/* Starts zeroed, but for `done`, and stays in place. */
+typedef struct Caller {
+    void (*done)(struct Caller *caller, int status);
+    Viewer *viewer;
+    int pidfd;
+    uint64_t accepted_ns;
+    Job *job;
+} Caller;
+
+/* Sets the viewer's ids. It must not be trusted with anything until `done` has been called with 0. */
+int caller_init(Caller *caller, int socket_fd);
+int caller_identify(Caller *caller, Pool *openers);
+void caller_deinit(Caller *caller);

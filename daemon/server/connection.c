@@ -1,0 +1,327 @@
+#include <event2/buffer.h>
+#include <inttypes.h>
+#include <poll.h>
+
+#include "base/clock.h"
+#include "daemon/server/connection.h"
+#include "proto/varlink.h"
+
+/* A client that takes nothing for this long is dropped, and with it the profile that was being sent. */
+#define SEND_TIMEOUT_NS NS_PER_MINUTE
+
+struct Connection {
+    Connections *connections;
+    Link link;
+    Charge charge;
+    struct bufferevent *stream;
+    struct event *step;
+    size_t n_searched; /* input without a NUL */
+
+    Caller caller;
+    bool identified;
+    Refusal refusal; /* if set, the answer to the first call, after which it closes */
+    Call call;
+    bool input_ended, closing, broken;
+};
+
+static void connection_free(Connection *connection) {
+    Connections *connections = connection->connections;
+
+    if (connection->call.task)
+        connection->call.task->free(connection->call.task);
+    LIST_FOREACH(Session, session, &connections->profiler->sessions.all, link)
+        if (session->attached_to == connection)
+            session_discard(session);
+
+    list_remove(&connections->list, &connection->link);
+    caller_deinit(&connection->caller);
+    charge_deinit(&connection->charge);
+    if (connection->stream)
+        bufferevent_free(connection->stream);
+    if (connection->step)
+        event_free(connection->step);
+    free(connection);
+}
+
+DEFINE_CLEANUP(Connection *, connection_free);
+
+/* All progress is made in on_step(), so that nothing is freed under its caller's feet. */
+static void schedule(Connection *connection) {
+    event_active(connection->step, 0, 0);
+}
+
+static void send_reply(Call *call, const char *error, json_object *parameters, bool continues) {
+    _cleanup_(json_object_putp) json_object *message = json_object_new_object();
+    _cleanup_(buffer_deinit) Buffer bytes = {};
+    Connection *connection = call->connection;
+
+    assert(call->open);
+    if (error)
+        json_set_string(&message, "error", error);
+    json_set(&message, "parameters", parameters);
+    if (continues)
+        json_set_bool(&message, "continues", true);
+
+    if (!call->oneway && (varlink_put_message(&bytes, message) < 0 ||
+                          bufferevent_write(connection->stream, bytes.bytes, bytes.size) < 0))
+        connection->broken = true;
+    call->open = continues;
+    schedule(connection);
+}
+
+void call_reply(Call *call, json_object *parameters) {
+    send_reply(call, NULL, parameters, false);
+}
+
+void call_reply_more(Call *call, json_object *parameters) {
+    send_reply(call, NULL, parameters, true);
+}
+
+static void send_error(Call *call, const char *interface, const char *error, json_object *parameters) {
+    char name[96];
+
+    snprintf(name, sizeof(name), "%s.%s", interface, error);
+    send_reply(call, name, parameters, false);
+}
+
+void call_fail(Call *call, const char *error, const char *key, const char *value) {
+    json_object *parameters = json_object_new_object();
+
+    if (key)
+        json_set_string(&parameters, key, value);
+    send_error(call, VARLINK_INTERFACE, error, parameters);
+}
+
+void call_refuse(Call *call, const Refusal *refusal) {
+    json_object *parameters = json_object_new_object();
+
+    if (refusal->limit)
+        json_set_string(&parameters, "limit", refusal->limit);
+    json_set_string(&parameters, "message", refusal->message);
+    send_error(call, PROFD_INTERFACE, refusal->error, parameters);
+}
+
+void call_fail_errno(Call *call, int error) {
+    Refusal refusal;
+
+    refuse(&refusal, "Failed", "profd cannot do this now: %s. Try again, and see its log.", strerror(-error));
+    call_refuse(call, &refusal);
+}
+
+void call_check_client(Call *call) {
+    struct pollfd socket = {.fd = bufferevent_getfd(call->connection->stream)};
+
+    if (poll(&socket, 1, 0) > 0) {
+        call->connection->broken = true;
+        schedule(call->connection);
+    }
+}
+
+static bool is_optional(json_object *message, const char *key, json_type type) {
+    return !json_get(message, key) || json_object_is_type(json_get(message, key), type);
+}
+
+static void begin_call(Connection *connection) {
+    connection->call =
+        (Call){connection, connection->connections->profiler, connection->caller.viewer, .open = true};
+}
+
+static void handle_message(Connection *connection, const char *text, size_t size) {
+    _cleanup_(json_object_putp) json_object *message = NULL;
+    Call *call = &connection->call;
+    JsonError error;
+
+    begin_call(connection);
+    if (connection->refusal.error) {
+        call_refuse(call, &connection->refusal);
+        connection->closing = true;
+    } else if (json_parse(text, size, &message, &error) < 0 || !json_as_string(json_get(message, "method")) ||
+               !is_optional(message, "parameters", json_type_object) ||
+               !is_optional(message, "more", json_type_boolean) ||
+               !is_optional(message, "oneway", json_type_boolean)) {
+        call_fail(call, "InvalidParameter", "parameter", "message");
+        connection->closing = true;
+    } else {
+        call->parameters = json_get(message, "parameters");
+        call->more = json_get_bool(message, "more");
+        call->oneway = json_get_bool(message, "oneway");
+        connection->connections->dispatch(call, json_get_string(message, "method"));
+        call->parameters = NULL;
+    }
+}
+
+/* The size of the next whole message with its NUL, or 0. */
+static size_t next_message_size(Connection *connection) {
+    struct evbuffer *input = bufferevent_get_input(connection->stream);
+    struct evbuffer_ptr start;
+
+    if (evbuffer_ptr_set(input, &start, connection->n_searched, EVBUFFER_PTR_SET) < 0)
+        return 0;
+
+    ev_ssize_t end = evbuffer_search(input, "", 1, &start).pos;
+    connection->n_searched = end < 0 ? evbuffer_get_length(input) : (size_t)end;
+    return (size_t)(end + 1);
+}
+
+static void take_call(Connection *connection) {
+    struct evbuffer *input = bufferevent_get_input(connection->stream);
+    size_t size = next_message_size(connection);
+
+    if (size && size <= VARLINK_CALL_MAX_BYTES + 1) {
+        const char *text = (const char *)evbuffer_pullup(input, (ev_ssize_t)size);
+        if (text)
+            handle_message(connection, text, size - 1);
+        connection->broken |= !text;
+        evbuffer_drain(input, size);
+        connection->n_searched = 0;
+        if (!connection->input_ended)
+            bufferevent_enable(connection->stream, EV_READ);
+    } else if (connection->n_searched > VARLINK_CALL_MAX_BYTES) {
+        refuse(&connection->refusal, "LimitReached", "A call can have %" PRIu64 " bytes at most.",
+               VARLINK_CALL_MAX_BYTES);
+        connection->refusal.limit = "MessageSize";
+        handle_message(connection, "", 0);
+    } else
+        connection->broken = connection->input_ended;
+}
+
+static bool has_output(const Connection *connection) {
+    return evbuffer_get_length(bufferevent_get_output(connection->stream)) > 0;
+}
+
+static void on_step(int fd, short what, void *userdata) {
+    Connection *connection = userdata;
+    Call *call = &connection->call;
+
+    if (!connection->broken && connection->identified && !has_output(connection)) {
+        if (call->task && !call->open) {
+            Task *task = TAKE_PTR(call->task);
+            if (task->drained)
+                task->drained(task);
+            task->free(task);
+        }
+
+        if (connection->closing)
+            connection->broken = true;
+        else if (!call->open)
+            take_call(connection);
+        else if (call->task->interrupted && next_message_size(connection))
+            call->task->interrupted(call->task);
+        else if (call->task->drained)
+            call->task->drained(call->task);
+
+        /* The next call may be there already. */
+        if (call->open && call->task->interrupted && next_message_size(connection))
+            schedule(connection);
+    }
+
+    if (connection->broken)
+        connection_free(connection);
+}
+
+static void on_data(struct bufferevent *stream, void *userdata) {
+    Connection *connection = userdata;
+
+    if (evbuffer_get_length(bufferevent_get_input(stream)) > VARLINK_CALL_MAX_BYTES)
+        bufferevent_disable(stream, EV_READ);
+    schedule(connection);
+}
+
+static void on_stream_event(struct bufferevent *stream, short what, void *userdata) {
+    Connection *connection = userdata;
+
+    /* A client may shut down its sending side and still wait for its answers. */
+    connection->input_ended = true;
+    connection->broken |= !(what & BEV_EVENT_EOF);
+    call_check_client(&connection->call);
+    schedule(connection);
+}
+
+static void on_identified(Caller *caller, int status) {
+    Connection *connection = CONTAINER_OF(caller, Connection, caller);
+
+    if (status < 0)
+        refuse(&connection->refusal, "NotPermitted",
+               "profd cannot tell who is calling: %s. Try again, from its pid namespace or one below.",
+               strerror(-status));
+    connection->identified = true;
+    schedule(connection);
+}
+
+/* The refusal is sent at once, since waiting for the call would take the very descriptor that is refused. */
+static int charge_connection(Connection *connection) {
+    Connections *connections = connection->connections;
+    const Config *config = connections->profiler->config;
+    const Viewer *viewer = connection->caller.viewer;
+    Refusal refusal;
+
+    connections->quota.user_limit = config->user_connections;
+    connections->quota.total_limit = viewer->uid == 0 ? UINT64_MAX : config->connections;
+    connection->charge = charge_of(&connections->quota, viewer->uid);
+
+    int r = charge_set(&connection->charge, 1);
+    if (r >= 0)
+        return 0;
+    refuse_at_limit(&refusal, r == -EDQUOT ? "MaxUserConnections" : "MaxConnections",
+                    "%s as many connections to profd as allowed: close some, or try later",
+                    r == -EDQUOT ? "You have" : "The host has");
+    begin_call(connection);
+    call_refuse(&connection->call, &refusal);
+
+    struct evbuffer *output = bufferevent_get_output(connection->stream);
+    (void)channel_send(bufferevent_getfd(connection->stream), evbuffer_pullup(output, -1),
+                       evbuffer_get_length(output), NULL);
+    return r;
+}
+
+int connection_new(Connections *connections, int fd) {
+    _cleanup_(closep) int socket_fd = fd;
+    _cleanup_(connection_freep) Connection *connection = calloc(1, sizeof(*connection));
+    struct event_base *loop = connections->profiler->loop;
+    struct timeval send_timeout = timeval_from_ns(SEND_TIMEOUT_NS);
+
+    if (!connection)
+        return -ENOMEM;
+    *connection =
+        (Connection){.connections = connections, .caller.done = on_identified, .call.connection = connection};
+
+    int r = caller_init(&connection->caller, fd);
+    if (r < 0)
+        return r;
+    connection->step = event_new(loop, -1, 0, on_step, connection);
+    connection->stream = bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE);
+    if (connection->stream)
+        socket_fd = -1;
+    if (!connection->step || !connection->stream)
+        return -ENOMEM;
+
+    r = charge_connection(connection);
+    if (r >= 0)
+        r = caller_identify(&connection->caller, connections->profiler->openers);
+    if (r < 0)
+        return r;
+
+    bufferevent_setcb(connection->stream, on_data, on_data, on_stream_event, connection);
+    bufferevent_set_timeouts(connection->stream, NULL, &send_timeout);
+    bufferevent_set_max_single_write(connection->stream, MIB);
+    if (bufferevent_enable(connection->stream, EV_READ) < 0)
+        return -ENOMEM;
+    list_append(&connections->list, &TAKE_PTR(connection)->link);
+    return 0;
+}
+
+void connections_deinit(Connections *connections) {
+    LIST_FOREACH(Connection, connection, &connections->list, link)
+        connection_free(connection);
+    quota_deinit(&connections->quota);
+}
+
+bool connections_are_busy(const Connections *connections) {
+    LIST_FOREACH(Session, session, &connections->profiler->sessions.all, link)
+        if (session->attached_to)
+            return true;
+    LIST_FOREACH(Connection, connection, &connections->list, link)
+        if (connection->call.open || has_output(connection))
+            return true;
+    return false;
+}

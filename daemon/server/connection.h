@@ -1,0 +1,57 @@
+/* One client. Its calls are answered one at a time, in order, and nothing more is read or produced for it
+ * while it has not taken what was sent. So a connection holds at most one call and about one reply. */
+#pragma once
+
+#include <event2/bufferevent.h>
+
+#include "daemon/server/caller.h"
+#include "daemon/session/profiler.h"
+#include "proto/json.h"
+
+typedef struct Connection Connection;
+
+/* What a method leaves behind when it cannot answer at once. */
+typedef struct Task {
+    /* When the call has had its last reply, or the client has gone. Never from within the task's own code. */
+    void (*free)(struct Task *task);
+    /* Optional: all output has been sent. */
+    void (*drained)(struct Task *task);
+    /* Optional: another call is waiting. */
+    void (*interrupted)(struct Task *task);
+} Task;
+
+typedef struct Call {
+    Connection *connection;
+    Profiler *profiler;
+    Viewer *viewer;
+    json_object *parameters; /* only until the method returns */
+    bool more, oneway;
+    bool open; /* it has not had its last reply */
+    Task *task;
+} Call;
+
+typedef struct Connections {
+    Profiler *profiler;
+    void (*dispatch)(Call *call, const char *method);
+    List list;
+    Quota quota;
+} Connections;
+
+/* Takes over the socket, also on failure. */
+int connection_new(Connections *connections, int fd);
+void connections_deinit(Connections *connections);
+/* Whether any has a call under way, output to send, or a session that would go with it. */
+bool connections_are_busy(const Connections *connections);
+
+/* These take over the parameters. NULL, which is what a failed allocation leaves, closes the connection. */
+void call_reply(Call *call, json_object *parameters);
+void call_reply_more(Call *call, json_object *parameters);
+/* One of org.varlink.service's errors, with at most one parameter. */
+void call_fail(Call *call, const char *error, const char *key, const char *value);
+void call_refuse(Call *call, const Refusal *refusal);
+/* For what is nobody's fault. */
+void call_fail_errno(Call *call, int error);
+
+/* Closes the connection if the client has gone without our noticing, as after it shut down its sending side.
+ */
+void call_check_client(Call *call);

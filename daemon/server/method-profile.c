@@ -1,0 +1,86 @@
+/* Dump and Stop: send a profile, a chunk whenever the client has taken the last. */
+#include "daemon/server/methods.h"
+#include "daemon/session/report.h"
+#include "proto/profile-wire.h"
+
+typedef struct Delivery {
+    Task task;
+    Call *call;
+    Report report;
+    Profile *profile;
+    ProfileEncoder encoder;
+    bool discards, sent;
+} Delivery;
+
+static void delivery_free(Task *task) {
+    Delivery *delivery = CONTAINER_OF(task, Delivery, task);
+
+    report_deinit(&delivery->report);
+    profile_free(delivery->profile);
+    free(delivery);
+}
+
+static void send_next(Task *task) {
+    Delivery *delivery = CONTAINER_OF(task, Delivery, task);
+    json_object *chunk;
+
+    /* Only now has all of it left. */
+    if (delivery->sent && delivery->discards)
+        session_discard(delivery->report.session);
+    if (!delivery->profile || !delivery->call->open)
+        return;
+
+    int r = profile_encode_chunk(&delivery->encoder, &chunk);
+    if (r < 0) {
+        call_fail_errno(delivery->call, r);
+        return;
+    }
+
+    json_object *reply = json_object_new_object();
+    json_set_string(&reply, "id", delivery->report.session->id);
+    json_set(&reply, "chunk", chunk);
+    delivery->sent = r == 0;
+    (delivery->sent ? call_reply : call_reply_more)(delivery->call, reply);
+}
+
+static void on_reported(Report *report, Profile *profile) {
+    Delivery *delivery = CONTAINER_OF(report, Delivery, report);
+
+    delivery->profile = profile;
+    delivery->encoder.profile = profile;
+    if (profile)
+        send_next(&delivery->task);
+    else
+        call_fail_errno(delivery->call, -ENOMEM);
+}
+
+static void deliver(Call *call, Session *session, bool discards) {
+    Delivery *delivery = malloc(sizeof(*delivery));
+
+    if (!delivery) {
+        call_fail_errno(call, -ENOMEM);
+        return;
+    }
+    *delivery = (Delivery){{.free = delivery_free, .drained = send_next},
+                           call,
+                           .report.done = on_reported,
+                           .discards = discards};
+    call->task = &delivery->task;
+    report_start(&delivery->report, session);
+}
+
+void method_dump(Call *call) {
+    Session *session = call_find_session(call);
+
+    if (session)
+        deliver(call, session, false);
+}
+
+void method_stop(Call *call) {
+    Session *session = call_find_session(call);
+
+    if (!session)
+        return;
+    session_end(session, "it was stopped");
+    deliver(call, session, !json_get_bool(call->parameters, "keep"));
+}

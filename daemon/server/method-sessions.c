@@ -1,0 +1,131 @@
+/* List, Wait and Discard. */
+#include "base/clock.h"
+#include "daemon/server/methods.h"
+
+#define PROGRESS_INTERVAL_NS (500 * NS_PER_MS)
+
+typedef struct Wait {
+    Task task;
+    Call *call;
+    Session *session;
+    Waiter ended;
+    struct event *tick;
+    bool drained;
+} Wait;
+
+Session *call_find_session(Call *call) {
+    Refusal refusal;
+    Session *session = sessions_find(&call->profiler->sessions, call->viewer,
+                                     json_get_string(call->parameters, "id"), &refusal);
+
+    if (!session)
+        call_refuse(call, &refusal);
+    return session;
+}
+
+json_object *session_to_json(const Session *session) {
+    json_object *json = json_object_new_object();
+
+    json_set_string(&json, "id", session->id);
+    if (*session->name)
+        json_set_string(&json, "name", session->name);
+    json_set_u64(&json, "uid", session->viewer->uid);
+    json_set_string(&json, "target", session->description);
+    json_set_u64(&json, "frequency", session->frequency);
+    if (session->ended)
+        json_set_string(&json, "ended", session->ended);
+    json_set_u64(&json, "start_us", session->start_realtime_ns / NS_PER_US);
+    json_set_u64(&json, "duration_us", session_duration_ns(session) / NS_PER_US);
+    json_set_u64(&json, "samples", session->tally->n_samples);
+    json_set_u64(&json, "lost", session->n_lost);
+    json_set_u64(&json, "truncated", session->tally->n_truncated);
+    return json;
+}
+
+void method_list(Call *call) {
+    json_object *reply = json_object_new_object(), *list = json_object_new_array();
+
+    LIST_FOREACH(Session, session, &call->profiler->sessions.all, link)
+        if (viewer_controls(call->viewer, call->profiler->config, session->viewer))
+            json_append(&list, session_to_json(session));
+    json_set(&reply, "sessions", list);
+    call_reply(call, reply);
+}
+
+void method_discard(Call *call) {
+    Session *session = call_find_session(call);
+
+    if (!session)
+        return;
+    session_discard(session);
+    call_reply(call, json_object_new_object());
+}
+
+static json_object *progress_of(const Session *session) {
+    json_object *reply = json_object_new_object();
+
+    json_set(&reply, "session", session_to_json(session));
+    return reply;
+}
+
+static void wait_free(Task *task) {
+    Wait *wait = CONTAINER_OF(task, Wait, task);
+
+    waiter_cancel(&wait->ended);
+    if (wait->tick)
+        event_free(wait->tick);
+    session_unref(wait->session);
+    free(wait);
+}
+
+static void wait_finish(Task *task) {
+    Wait *wait = CONTAINER_OF(task, Wait, task);
+
+    waiter_cancel(&wait->ended);
+    event_del(wait->tick);
+    call_reply(wait->call, progress_of(wait->session));
+}
+
+static void on_ended(Waiter *waiter) {
+    wait_finish(&CONTAINER_OF(waiter, Wait, ended)->task);
+}
+
+static void on_drained(Task *task) {
+    CONTAINER_OF(task, Wait, task)->drained = true;
+}
+
+static void on_tick(int fd, short what, void *userdata) {
+    Wait *wait = userdata;
+
+    call_check_client(wait->call);
+    /* Progress is not queued up for a client that does not read. */
+    if (wait->call->more && wait->drained) {
+        wait->drained = false;
+        call_reply_more(wait->call, progress_of(wait->session));
+    }
+}
+
+void method_wait(Call *call) {
+    struct timeval interval = timeval_from_ns(PROGRESS_INTERVAL_NS);
+    Session *session = call_find_session(call);
+    if (!session)
+        return;
+
+    Wait *wait = malloc(sizeof(*wait));
+    if (wait) {
+        *wait = (Wait){{wait_free, on_drained, wait_finish},
+                       call,
+                       session_ref(session),
+                       .ended.wake = on_ended,
+                       .drained = true};
+        wait->tick = event_new(call->profiler->loop, -1, EV_PERSIST, on_tick, wait);
+        call->task = &wait->task;
+    }
+
+    if (!wait || !wait->tick || event_add(wait->tick, &interval) < 0)
+        call_fail_errno(call, -ENOMEM);
+    else if (session->ended)
+        wait_finish(&wait->task);
+    else
+        waiter_wait(&wait->ended, &session->end_waiters);
+}

@@ -1,0 +1,109 @@
+/* GetStatus. Of processes and sessions it counts only those that the caller may see. */
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "daemon/server/methods.h"
+#include "proto/varlink.h"
+
+static json_object *rings_to_json(const Collector *collector) {
+    json_object *json = json_object_new_object();
+    uint64_t model_bytes = 0, sample_bytes = 0;
+
+    IDMAP_FOREACH(Cpu, cpu, &collector->cpus) {
+        model_bytes += cpu_model_bytes(cpu);
+        sample_bytes += cpu_sample_bytes(cpu);
+    }
+    json_set_u64(&json, "cpus", collector->cpus.n);
+    json_set_u64(&json, "model_bytes", model_bytes);
+    json_set_u64(&json, "sample_bytes", sample_bytes);
+    return json;
+}
+
+static json_object *model_to_json(const Profiler *profiler, const Viewer *viewer) {
+    json_object *json = json_object_new_object();
+    uint64_t n_processes = 0, n_threads = 0, n_mappings = 0;
+
+    IDMAP_FOREACH(Process, process, &profiler->model.processes)
+        if (!process->exited_ns &&
+            viewer_access(viewer, profiler->config, &process->identity) == ACCESS_GRANTED) {
+            n_processes++;
+            n_threads += process->n_live_threads;
+            n_mappings += address_space_n_mappings(process->space);
+        }
+    json_set_bool(&json, "seeded", scanner_is_done(profiler->scanner));
+    json_set_u64(&json, "processes", n_processes);
+    json_set_u64(&json, "threads", n_threads);
+    json_set_u64(&json, "mappings", n_mappings);
+    return json;
+}
+
+static json_object *losses_to_json(const Profiler *profiler, const PoolUsage *helpers) {
+    json_object *json = json_object_new_object();
+
+    json_set_u64(&json, "samples_ring_full", profiler->pipeline.losses[LOSS_RING_FULL]);
+    json_set_u64(&json, "samples_no_memory", profiler->pipeline.losses[LOSS_NO_MEMORY]);
+    json_set_u64(&json, "timer_throttled", profiler->pipeline.losses[LOSS_THROTTLED]);
+    json_set_u64(&json, "model_records", profiler->model.n_lost_records);
+    json_set_u64(&json, "helper_crashes", helpers->n_crashed);
+    json_set_u64(&json, "helper_timeouts", helpers->n_timed_out);
+    return json;
+}
+
+static uint64_t timeval_to_us(struct timeval time) {
+    return (uint64_t)time.tv_sec * (NS_PER_SEC / NS_PER_US) + (uint64_t)time.tv_usec;
+}
+
+static json_object *cost_to_json(const PoolUsage *helpers) {
+    json_object *json = json_object_new_object();
+    uint64_t live_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) + helpers->cpu_ns;
+    struct rusage reaped = {};
+
+    getrusage(RUSAGE_CHILDREN, &reaped);
+    json_set_u64(&json, "cpu_us",
+                 live_ns / NS_PER_US + timeval_to_us(reaped.ru_utime) + timeval_to_us(reaped.ru_stime));
+    json_set_u64(&json, "memory_bytes", process_resident_bytes(getpid()) + helpers->memory_bytes);
+    json_set_u64(&json, "helpers", helpers->n_helpers + helpers->n_stuck);
+    return json;
+}
+
+static json_object *limits_to_json(const Config *config, bool admin) {
+    json_object *json = json_object_new_object();
+
+    json_set_u64(&json, "frequency_hz", admin ? config->frequency_sum : config->user_frequency);
+    if (!admin)
+        json_set_u64(&json, "sessions", config->user_sessions);
+    json_set_u64(&json, "connections", config->user_connections);
+    json_set_u64(&json, "session_time_us", config->session_lifetime_ns / NS_PER_US);
+    json_set_u64(&json, "session_memory_bytes", config->session_memory_bytes);
+    json_set_u64(&json, "message_bytes", VARLINK_CALL_MAX_BYTES);
+    return json;
+}
+
+void method_get_status(Call *call) {
+    const Profiler *profiler = call->profiler;
+    json_object *reply = json_object_new_object(), *status = json_object_new_object();
+    bool admin = viewer_is_admin(call->viewer, profiler->config);
+    PoolUsage helpers = {};
+    size_t n_sessions = 0;
+
+    pool_usage(profiler->openers, &helpers);
+    pool_usage(profiler->catalog->store.inspectors, &helpers);
+    pool_usage(profiler->catalog->store.namers, &helpers);
+    LIST_FOREACH(Session, session, &profiler->sessions.all, link)
+        n_sessions += viewer_controls(call->viewer, profiler->config, session->viewer);
+
+    json_set_string(&status, "version", PROFD_VERSION);
+    json_set_u64(&status, "pid", (uint64_t)getpid());
+    json_set_u64(&status, "uptime_us", (monotonic_ns() - profiler->start_ns) / NS_PER_US);
+    json_set_string(&status, "sampler", collector_sampler_name(profiler->collector));
+    json_set_string(&status, "sampler_reason", profiler->collector->sampler_reason);
+    json_set_bool(&status, "admin", admin);
+    json_set_u64(&status, "sessions", n_sessions);
+    json_set(&status, "rings", rings_to_json(profiler->collector));
+    json_set(&status, "model", model_to_json(profiler, call->viewer));
+    json_set(&status, "losses", losses_to_json(profiler, &helpers));
+    json_set(&status, "cost", cost_to_json(&helpers));
+    json_set(&status, "limits", limits_to_json(profiler->config, admin));
+    json_set(&reply, "status", status);
+    call_reply(call, reply);
+}

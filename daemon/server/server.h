@@ -1,0 +1,14 @@
+/* The listening socket. Any user may connect. */
+#pragma once
+
+#include "daemon/session/profiler.h"
+
+typedef struct Server Server;
+
+/* Replaces a socket that nothing listens on. Logs why it fails. */
+int server_new(Profiler *profiler, const char *path, Server **ret);
+void server_free(Server *server);
+DEFINE_CLEANUP(Server *, server_free);
+
+/* Ends all sessions, gives attached clients a moment to fetch theirs, and then leaves the event loop. */
+void server_shut_down(Server *server);

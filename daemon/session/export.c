@@ -1,0 +1,210 @@
+#include "daemon/session/export.h"
+#include "daemon/symbol/lookup.h"
+
+/* A profile of many broken files is not made of notes. */
+#define FILE_NOTES_MAX 20
+
+typedef struct ModulePart {
+    Lookup lookup;
+    Export *export;
+    uint32_t file;
+} ModulePart;
+
+struct Export {
+    ExportRequest request;
+    Export **handle;
+    size_t n_frames, n_nodes;
+    VEC(ProfileStack) stacks;
+    IdMap parts; /* by module */
+    size_t n_busy;
+};
+
+void export_cancel(Export **handle) {
+    Export *export = TAKE_PTR(*handle);
+
+    if (!export)
+        return;
+    IDMAP_FOREACH(ModulePart, part, &export->parts) {
+        lookup_deinit(&part->lookup);
+        free(part);
+    }
+    idmap_deinit(&export->parts);
+    vec_deinit(&export->stacks);
+    free(export);
+}
+
+static int add_file(Profile *profile, const char *path, const char *build_id, uint32_t *ret) {
+    ProfileFile file;
+
+    if (profile_add_string(profile, path, &file.path) < 0 ||
+        profile_add_string(profile, build_id, &file.build_id) < 0)
+        return -ENOMEM;
+    return profile_add_file(profile, &file, ret);
+}
+
+static int note_problem(Profile *profile, const Module *module, const char *problem) {
+    if (!*problem || profile->notes.n > FILE_NOTES_MAX)
+        return 0;
+    if (profile->notes.n == FILE_NOTES_MAX)
+        return profile_add_note(profile, "More files have such problems.");
+    return profile_add_note(profile, "%s: %s.", module->path, problem);
+}
+
+static int export_module(ModulePart *part, Profile *profile) {
+    const Module *module = part->lookup.module;
+    const Binary *binary = module->binary;
+    char failure[NOTE_MAX_BYTES] = "";
+
+    if (part->lookup.error < 0)
+        snprintf(failure, sizeof(failure), "names are missing, because %s",
+                 store_describe_failure(part->lookup.error));
+    if (note_problem(profile, module, binary ? binary->note : "") < 0 ||
+        note_problem(profile, module, module->note) < 0 || note_problem(profile, module, failure) < 0)
+        return -ENOMEM;
+    return add_file(profile, module->path, binary ? binary->build_id : "", &part->file);
+}
+
+static int copy_string(const Profile *from, ProfileString *string, Profile *to) {
+    return profile_add_string(to, profile_string(from, *string), string);
+}
+
+static int fill_kernel_frame(const Export *export, const TallyFrame *row, Profile *profile,
+                             ProfileFrame *frame) {
+    const Profile *rows = export->request.tally->rows;
+    ProfileSource source = {.function = row->kernel_function, .inlined_into = PROFILE_NONE};
+    char path[80];
+
+    if (!export->request.kernel_addresses) {
+        frame->address = 0;
+        frame->role = FRAME_RETURN;
+    }
+    if (source.function && (copy_string(rows, &source.function, profile) < 0 ||
+                            profile_add_source(profile, &source, &frame->source) < 0))
+        return -ENOMEM;
+    snprintf(path, sizeof(path), "[%s]",
+             row->kernel_module ? profile_string(rows, row->kernel_module) : "kernel");
+    return add_file(profile, path, "", &frame->file);
+}
+
+static int fill_user_frame(const Export *export, const Module *module, Profile *profile,
+                           ProfileFrame *frame) {
+    const ModulePart *part = idmap_get(&export->parts, (uintptr_t)module);
+    uint64_t address = frame_lookup_address(frame->address, frame->role);
+
+    frame->file = part->file;
+    if (module->binary)
+        frame->function_address = unwind_table_function(module->binary->table, address);
+    return names_export(&module->names, address, profile, &frame->source);
+}
+
+static int export_frame(const Export *export, const TallyFrame *row, Profile *profile, uint32_t *ret) {
+    const Frame *from = &row->frame;
+    ProfileFrame frame = {
+        .address = from->address, .source = PROFILE_NONE, .kind = from->kind, .role = from->role};
+    int r = from->kind == FRAME_KERNEL ? fill_kernel_frame(export, row, profile, &frame)
+                                       : fill_user_frame(export, from->owner, profile, &frame);
+
+    return r < 0 ? r : profile_add_frame(profile, &frame, ret);
+}
+
+static int export_thread(const Profile *rows, uint32_t *number, Profile *profile) {
+    ProfileThread thread = rows->threads.items[*number];
+    ProfileProcess process = rows->processes.items[thread.process];
+
+    if (copy_string(rows, &process.comm, profile) < 0 || copy_string(rows, &process.unit, profile) < 0 ||
+        copy_string(rows, &process.cgroup, profile) < 0 || copy_string(rows, &thread.comm, profile) < 0 ||
+        profile_add_process(profile, &process, &thread.process) < 0)
+        return -ENOMEM;
+    return profile_add_thread(profile, &thread, number);
+}
+
+/* Rows can fall together on the way, as kernel frames do without their addresses, so all are numbered anew.
+ */
+static int export_stacks(const Export *export, Profile *profile) {
+    const Tally *tally = export->request.tally;
+    _cleanup_(freep) uint32_t *frames = calloc(export->n_frames + export->n_nodes + 1, sizeof(uint32_t));
+    uint32_t *nodes = frames + export->n_frames, number;
+    int r = frames ? 0 : -ENOMEM;
+
+    for (size_t i = 0; r >= 0 && i < export->n_frames; i++)
+        r = export_frame(export, &tally->frames.items[i], profile, &frames[i]);
+
+    for (size_t i = 0; r >= 0 && i < export->n_nodes; i++) {
+        ProfileNode node = tally->rows->nodes.items[i];
+        r = profile_add_node(profile, node.parent == PROFILE_NONE ? PROFILE_NONE : nodes[node.parent],
+                             frames[node.frame], &nodes[i]);
+    }
+
+    for (size_t i = 0; r >= 0 && i < export->stacks.n; i++) {
+        ProfileStack stack = export->stacks.items[i];
+        stack.node = stack.node == PROFILE_NONE ? PROFILE_NONE : nodes[stack.node];
+        r = export_thread(tally->rows, &stack.thread, profile);
+        if (r >= 0)
+            r = profile_add_stack(profile, &stack, &number);
+    }
+    return r;
+}
+
+static void finish(Export *export, int r) {
+    _cleanup_(profile_freep) Profile *profile = NULL;
+    ExportRequest request = export->request;
+
+    if (r >= 0)
+        r = profile_new(&profile);
+    IDMAP_FOREACH(ModulePart, part, &export->parts)
+        if (r >= 0)
+            r = export_module(part, profile);
+    if (r >= 0)
+        r = export_stacks(export, profile);
+
+    export_cancel(export->handle);
+    request.done(request.userdata, r < 0 ? NULL : TAKE_PTR(profile));
+}
+
+static void on_named(Lookup *lookup) {
+    Export *export = CONTAINER_OF(lookup, ModulePart, lookup)->export;
+
+    if (--export->n_busy == 0)
+        finish(export, 0);
+}
+
+static int want_name(Export *export, const Frame *frame) {
+    ModulePart *part = idmap_get(&export->parts, (uintptr_t)frame->owner);
+
+    if (!part) {
+        part = malloc(sizeof(*part));
+        if (!part || idmap_put(&export->parts, (uintptr_t)frame->owner, part) < 0) {
+            free(part);
+            return -ENOMEM;
+        }
+        *part = (ModulePart){
+            .lookup = {.module = frame->owner, .account = export->request.account, .done = on_named},
+            .export = export};
+    }
+    return lookup_add(&part->lookup, frame_lookup_address(frame->address, frame->role));
+}
+
+void export_start(const ExportRequest *request, Export **handle) {
+    const Tally *tally = request->tally;
+    Export *export = *handle = malloc(sizeof(*export));
+    int r = 0;
+
+    if (!export) {
+        request->done(request->userdata, NULL);
+        return;
+    }
+    *export = (Export){
+        .request = *request, .handle = handle, .n_frames = tally->frames.n, .n_nodes = tally->rows->nodes.n};
+
+    VEC_FOREACH(stack, &tally->rows->stacks)
+        if (r >= 0)
+            r = VEC_PUSH(&export->stacks, *stack);
+    VEC_FOREACH(row, &tally->frames)
+        if (r >= 0 && row->frame.kind != FRAME_KERNEL)
+            r = want_name(export, &row->frame);
+    IDMAP_FOREACH(ModulePart, part, &export->parts)
+        export->n_busy += r >= 0 && lookup_start(&part->lookup);
+
+    if (export->n_busy == 0)
+        finish(export, r);
+}

@@ -1,0 +1,20 @@
+/* Turns a tally into a Profile: has its addresses named, then builds the rows. This is the only way out of a
+ * tally, and so the one place where kernel addresses are withheld. */
+#pragma once
+
+#include "daemon/session/tally.h"
+
+typedef struct Export Export;
+
+typedef struct ExportRequest {
+    Tally *tally; /* it may grow meanwhile; the profile is of the moment when the export began */
+    uint32_t account;
+    bool kernel_addresses;
+    /* Takes over the profile, which is NULL if memory is out. The Export is gone by then. */
+    void (*done)(void *userdata, Profile *profile);
+    void *userdata;
+} ExportRequest;
+
+/* `done` may be called before this returns. Otherwise *handle is set, and must stay in place, until it is. */
+void export_start(const ExportRequest *request, Export **handle);
+void export_cancel(Export **handle);

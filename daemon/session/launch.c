@@ -1,0 +1,165 @@
+#include "daemon/session/launch.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#define DESCRIBED_IDS_MAX 6
+
+void launch_deinit(Launch *launch) {
+    waiter_cancel(&launch->census);
+    job_cancel(&launch->job);
+    session_unref(TAKE_PTR(launch->session));
+    vec_deinit(&launch->pids);
+    vec_deinit(&launch->tids);
+    string_vec_deinit(&launch->warnings);
+}
+
+static void describe_ids(Buffer *text, const char *kind, const U32Vec *ids) {
+    if (ids->n)
+        buffer_printf(text, "%s%s ", text->size ? "; " : "", kind);
+    for (size_t i = 0; i < MIN(ids->n, DESCRIBED_IDS_MAX); i++)
+        buffer_printf(text, "%s%u", i ? ", " : "", ids->items[i]);
+    if (ids->n > DESCRIBED_IDS_MAX)
+        buffer_printf(text, " and %zu more", ids->n - DESCRIBED_IDS_MAX);
+}
+
+static void describe(const Launch *launch) {
+    _cleanup_(buffer_deinit) Buffer text = {};
+    Session *session = launch->session;
+
+    describe_ids(&text, "pid", &launch->pids);
+    describe_ids(&text, "tid", &launch->tids);
+    if (!text.size)
+        buffer_put_text(&text, viewer_is_admin(session->viewer, launch->sessions->config)
+                                   ? "all processes"
+                                   : "all visible processes");
+    describe_ids(&text, "CPU", &session->target.cpus);
+    text_copy(session->description, sizeof(session->description), buffer_text(&text));
+}
+
+static int check_cpus(Launch *launch) {
+    VEC_FOREACH(cpu, &launch->session->target.cpus)
+        if (!collector_samples_cpu(launch->sessions->collector, *cpu))
+            return refuse(&launch->refusal, "OutOfRange",
+                          "CPU %u does not exist, is offline, or is excluded from sampling. Choose another.",
+                          *cpu);
+    return 0;
+}
+
+static int warn_gone(Launch *launch, const char *kind, uint32_t id) {
+    char text[64];
+
+    snprintf(text, sizeof(text), "There is no %s %u; going on without it.", kind, id);
+    return string_vec_push(&launch->warnings, text);
+}
+
+static int add_member(Launch *launch, const TaskInfo *task, uint64_t now_ns) {
+    Process *process = model_get(launch->sessions->model, task->pid, task->process_start_ns, now_ns);
+
+    if (!process)
+        return -ENOMEM;
+    if (task->pid == task->tid)
+        process->identity = task->identity;
+    scanner_demand(launch->sessions->scanner, process, NULL);
+    return target_add_member(&launch->session->target, process, launch->from_exec ? process->n_execs + 1 : 0,
+                             process_cpu_ns((pid_t)task->pid));
+}
+
+/* Returns 1 if the task exists. */
+static int add_task(Launch *launch, bool is_thread, uint32_t id, const TaskInfo *task, uint64_t now_ns) {
+    const char *kind = is_thread ? "tid" : "pid";
+    Session *session = launch->session;
+
+    if (!task->pid)
+        return warn_gone(launch, kind, id);
+
+    /* A process about to execute may be hidden now and visible then. */
+    Access access = viewer_access(session->viewer, launch->sessions->config, &task->identity);
+    if (access != ACCESS_GRANTED && !(launch->from_exec && viewer_owns(session->viewer, &task->identity)))
+        return refuse(&launch->refusal, "NotPermitted", "Cannot profile %s %u: %s", kind, id,
+                      access_explain(access));
+    if (!is_thread && task->pid != task->tid)
+        return refuse(&launch->refusal, "NoSuchProcess", "%u is a thread, not a process. Name it with --tid.",
+                      id);
+
+    if (is_thread && VEC_PUSH(&session->target.tids, task->tid) < 0)
+        return -ENOMEM;
+    int r = is_thread && launch->pids.n ? 0 : add_member(launch, task, now_ns);
+    return r < 0 ? r : 1;
+}
+
+static int add_tasks(Launch *launch, bool are_threads, Cursor *tasks, uint64_t now_ns) {
+    const U32Vec *ids = are_threads ? &launch->tids : &launch->pids;
+    const char *kind = are_threads ? "thread with tid" : "process with pid";
+    size_t n_found = 0;
+
+    VEC_FOREACH(id, ids) {
+        TaskInfo task;
+
+        cursor_read(tasks, &task, sizeof(task));
+        int r = add_task(launch, are_threads, *id, &task, now_ns);
+        if (r < 0)
+            return r;
+        n_found += (size_t)r;
+    }
+
+    if (ids->n && !n_found)
+        return refuse(&launch->refusal, "NoSuchProcess",
+                      "There is no %s %u%s. Check with ps that it is still running.", kind, ids->items[0],
+                      ids->n > 1 ? ", nor with any of the others" : "");
+    return 0;
+}
+
+static void on_identified(void *userdata, Reply *reply) {
+    Launch *launch = userdata;
+    Sessions *sessions = launch->sessions;
+    uint64_t now_ns = collector_drain(sessions->collector);
+    int r = reply->status;
+
+    if (r >= 0)
+        r = add_tasks(launch, false, &reply->payload, now_ns);
+    if (r >= 0)
+        r = add_tasks(launch, true, &reply->payload, now_ns);
+    if (r >= 0)
+        r = target_adopt_descendants(&launch->session->target, sessions->model);
+    if (r >= 0)
+        r = sessions_start(sessions, launch->session, launch->duration_ns, &launch->refusal);
+    launch->done(launch, r);
+}
+
+static void identify(Waiter *waiter) {
+    _cleanup_(buffer_deinit) Buffer payload = {};
+    Launch *launch = CONTAINER_OF(waiter, Launch, census);
+    const Viewer *viewer = launch->session->viewer;
+
+    buffer_put_u32(&payload, viewer->pid_ns);
+    buffer_put(&payload, launch->pids.items, VEC_BYTES(&launch->pids));
+    buffer_put(&payload, launch->tids.items, VEC_BYTES(&launch->tids));
+
+    JobRequest request = {OPENER_IDENTIFY, ACCOUNT_REQUESTS(viewer->account), 0, &payload, {}, on_identified,
+                          launch};
+    int r = pool_submit(launch->openers, &request, &launch->job);
+    if (r < 0)
+        launch->done(launch, r);
+}
+
+void launch_start(Launch *launch) {
+    Sessions *sessions = launch->sessions;
+    Target *target = &launch->session->target;
+
+    describe(launch);
+    target->children = target->children && launch->pids.n;
+    launch->census.wake = identify;
+
+    int r = sessions_admit(sessions, launch->session, launch->duration_ns, &launch->refusal);
+    if (r >= 0)
+        r = check_cpus(launch);
+    if (r < 0)
+        launch->done(launch, r);
+    else if (!launch->pids.n && !launch->tids.n)
+        launch->done(launch,
+                     sessions_start(sessions, launch->session, launch->duration_ns, &launch->refusal));
+    else if (target->children && !launch->from_exec && !sessions->scanner->counted)
+        waiter_wait(&launch->census, &sessions->scanner->census_waiters);
+    else
+        identify(&launch->census);
+}

@@ -1,0 +1,28 @@
+/* From a caller's request to a running session: finds the tasks that it names, and refuses at once what the
+ * caller could not see. That is a courtesy; what protects is the check on each sample. */
+#pragma once
+
+#include "daemon/session/sessions.h"
+
+#define LAUNCH_IDS_MAX 1024
+
+/* Starts zeroed, but for the first group, and stays in place. */
+typedef struct Launch {
+    Sessions *sessions;
+    Pool *openers;
+    Session *session;  /* a new one, with all but its members and tids; the launch owns this reference */
+    U32Vec pids, tids; /* in the viewer's namespace */
+    uint64_t duration_ns;
+    bool from_exec;
+    /* With 0, -ECANCELED and the refusal, or another negative errno. */
+    void (*done)(struct Launch *launch, int status);
+
+    Refusal refusal;
+    StringVec warnings;
+    Waiter census;
+    Job *job;
+} Launch;
+
+/* `done` may be called before this returns. */
+void launch_start(Launch *launch);
+void launch_deinit(Launch *launch);

@@ -1,0 +1,35 @@
+/* The way of a sample: find the sessions that want it and may see it, unwind it once, and count it for each.
+ *
+ * At any step it may have to wait: for its process's maps, its task's identity, the kernel's symbols or a
+ * file's table. It is then copied, under a quota, and keeps the address space as it was when it was taken.
+ * Stack bytes go no further than this. */
+#pragma once
+
+#include "daemon/session/sessions.h"
+#include "daemon/symbol/catalog.h"
+
+typedef enum LossCause {
+    LOSS_RING_FULL,
+    LOSS_NO_MEMORY,
+    LOSS_THROTTLED,
+    LOSS_CAUSE_COUNT,
+} LossCause;
+
+/* Starts zeroed, but for the first two. */
+typedef struct Pipeline {
+    Sessions *sessions;
+    Catalog *catalog;
+
+    List waiting;
+    Quota waiting_bytes;
+    VEC(Session *) takers;
+    Frame frames[STACK_FRAMES_MAX];
+
+    uint64_t losses[LOSS_CAUSE_COUNT];
+    uint64_t truncations[TRUNCATION_COUNT];
+} Pipeline;
+
+void pipeline_deinit(Pipeline *pipeline);
+
+/* Takes sample, loss and throttle records. */
+void pipeline_apply(Pipeline *pipeline, const Record *record);

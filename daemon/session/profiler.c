@@ -1,0 +1,84 @@
+#include "daemon/session/profiler.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+static const PoolSettings opener_settings = {
+    .program = "opener",
+    .sends_parcels = true,
+    .timeout_ns = 5 * NS_PER_SEC,
+    .idle_ns = 10 * NS_PER_SEC,
+    .helpers_max = 32,
+    .account_running_max = 2,
+    .account_stuck_max = 4,
+};
+
+static void on_record(void *userdata, const Record *record) {
+    Profiler *profiler = userdata;
+
+    switch (record->type) {
+    case RECORD_SAMPLE:
+    case RECORD_SAMPLES_LOST:
+    case RECORD_THROTTLE:
+        pipeline_apply(&profiler->pipeline, record);
+        break;
+    case RECORD_KERNEL_SYMBOL:
+        kernel_symbols_apply(profiler->kernel, record);
+        break;
+    case RECORD_MODEL_GAP:
+        kernel_symbols_apply(profiler->kernel, record);
+        model_apply(&profiler->model, record);
+        break;
+    default:
+        model_apply(&profiler->model, record);
+    }
+}
+
+int profiler_new(struct event_base *loop, const Config *config, Profiler **ret) {
+    _cleanup_(profiler_freep) Profiler *p = calloc(1, sizeof(*p));
+
+    if (!p)
+        return log_oom();
+    p->loop = loop;
+    p->config = config;
+    p->start_ns = monotonic_ns();
+    p->model = (Model){.hooks = &sessions_model_hooks, .userdata = &p->sessions};
+
+    /* The rings open before /proc is read, so that nothing falls between the two. */
+    int r = collector_new(loop, config, on_record, p, &p->collector);
+    if (r >= 0)
+        r = pool_new(loop, &opener_settings, &p->openers);
+    if (r >= 0)
+        r = catalog_new(loop, config, &p->model, p->openers, &p->catalog);
+    if (r < 0)
+        return r;
+    if (scanner_new(loop, &p->model, p->collector, p->openers, &p->scanner) < 0 ||
+        kernel_symbols_new(p->openers, &p->kernel) < 0)
+        return log_oom();
+
+    p->sessions = (Sessions){.loop = loop,
+                             .config = config,
+                             .model = &p->model,
+                             .collector = p->collector,
+                             .scanner = p->scanner,
+                             .kernel = p->kernel};
+    sessions_init(&p->sessions);
+    p->pipeline.sessions = &p->sessions;
+    p->pipeline.catalog = p->catalog;
+    *ret = TAKE_PTR(p);
+    return 0;
+}
+
+void profiler_free(Profiler *profiler) {
+    if (!profiler)
+        return;
+    sessions_deinit(&profiler->sessions);
+    pipeline_deinit(&profiler->pipeline);
+    quota_deinit(&profiler->sessions.quota);
+    model_deinit(&profiler->model);
+    kernel_symbols_free(profiler->kernel);
+    scanner_free(profiler->scanner);
+    catalog_free(profiler->catalog);
+    pool_free(profiler->openers);
+    collector_free(profiler->collector);
+    free(profiler);
+}

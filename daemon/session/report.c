@@ -1,0 +1,107 @@
+#include <inttypes.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "daemon/session/report.h"
+
+static int add_facts(const Session *session, Profile *profile) {
+    ProfileInfo *info = &profile->info;
+    struct utsname host = {};
+
+    uname(&host);
+    *info = (ProfileInfo){
+        .frequency = session->frequency,
+        .period = NS_PER_SEC / session->frequency,
+        .start_us = session->start_realtime_ns / NS_PER_US,
+        .duration_us = session_duration_ns(session) / NS_PER_US,
+        .has_target_cpu = session->has_cpu,
+        .target_cpu_us = session->has_cpu ? session->cpu_ns / NS_PER_US : 0,
+        .lost = session->n_lost,
+        .throttled = session->n_throttled,
+        .withheld = session->n_withheld,
+    };
+
+    const struct {
+        const char *text;
+        ProfileString *field;
+    } strings[] = {
+        {host.nodename, &info->host},
+        {host.release, &info->kernel},
+        {host.machine, &info->architecture},
+        {collector_sampler_name(session->sessions->collector), &info->sampler},
+        {session->description, &info->target},
+        {"cpu-clock", &info->event},
+        {"nanoseconds", &info->unit},
+    };
+    ARRAY_FOREACH(string, strings)
+        if (profile_add_string(profile, string->text, string->field) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static int add_notes(const Session *session, Profile *profile) {
+    int kernel_error = kernel_symbols_error(session->sessions->kernel), r = 0;
+
+    if (session->ended_early)
+        r = profile_add_note(profile, "Sampling ended early: %s.", session->ended);
+    if (r >= 0 && session->tally->size_bytes >= session->tally->limit_bytes / 4 * 3)
+        r = profile_add_note(profile, "The session reached its memory limit (MaxSessionMemory in "
+                                      "profd.conf). It went on counting, in coarser stacks.");
+    if (r >= 0 && session->n_throttled)
+        r = profile_add_note(profile, "The kernel throttled the timer, so there are fewer samples than the "
+                                      "frequency implies. Lower -F.");
+    if (r >= 0 && kernel_error < 0 && !session->user_only)
+        r = profile_add_note(profile,
+                             "Kernel functions have no names, because profd cannot read /proc/kallsyms: %s.",
+                             strerror(-kernel_error));
+    return r;
+}
+
+static void on_exported(void *userdata, Profile *exported) {
+    _cleanup_(profile_freep) Profile *profile = exported;
+    Report *report = userdata;
+    bool whole =
+        profile && add_facts(report->session, profile) >= 0 && add_notes(report->session, profile) >= 0;
+
+    report->done(report, whole ? TAKE_PTR(profile) : NULL);
+}
+
+static void export(Report *report) {
+    Session *session = report->session;
+    ExportRequest request = {
+        .tally = session->tally,
+        .account = session->viewer->account,
+        .kernel_addresses = viewer_is_admin(session->viewer, session->sessions->config),
+        .done = on_exported,
+        .userdata = report,
+    };
+
+    list_remove(&session->reports, &report->link);
+    export_start(&request, &report->export);
+}
+
+void report_start(Report *report, Session *session) {
+    report->session = session_ref(session);
+    report->time_ns = collector_drain(session->sessions->collector);
+    report->n_awaited = session->n_waiting;
+    session_measure(session);
+
+    if (report->n_awaited)
+        list_append(&session->reports, &report->link);
+    else
+        export(report);
+}
+
+void report_deinit(Report *report) {
+    if (!report->session)
+        return;
+    export_cancel(&report->export);
+    list_remove(&report->session->reports, &report->link);
+    session_unref(TAKE_PTR(report->session));
+}
+
+void reports_note_sample(Session *session, uint64_t time_ns) {
+    LIST_FOREACH(Report, report, &session->reports, link)
+        if (time_ns <= report->time_ns && --report->n_awaited == 0)
+            export(report);
+}

@@ -1,0 +1,301 @@
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "daemon/session/sessions.h"
+
+/* How long the result of an ended session waits to be fetched. */
+#define RESULT_KEPT_NS NS_PER_DAY
+/* How often a family is checked for being gone. A process that seems to have exited may be executing a setuid
+ * program, so it takes a moment to be sure. */
+#define LIVENESS_INTERVAL_NS (250 * NS_PER_MS)
+#define EXIT_GRACE_NS (30 * NS_PER_MS)
+/* IDs count seconds from here, so that they tell nothing of other users' sessions. */
+#define ID_EPOCH_SEC 1767225600
+
+static uint64_t lane_bit(const Session *session) {
+    return UINT64_C(1) << session->lane;
+}
+
+/* Otherwise, BPF can tell by the user whether a task is of any interest. */
+static bool needs_every_task(const Session *session) {
+    return viewer_is_admin(session->viewer, session->sessions->config) || session->viewer->uid == 0;
+}
+
+static void update_wanted_pid(Sessions *sessions, uint32_t pid) {
+    Wanted wanted = {};
+
+    LIST_FOREACH(Session, session, &sessions->running, running_link)
+        if (target_has_member(&session->target, pid)) {
+            wanted.lanes |= lane_bit(session);
+            wanted.children_lanes |= session->target.children ? lane_bit(session) : 0;
+        }
+    if (sessions->collector->context.bpf)
+        bpf_program_set_wanted(sessions->collector->context.bpf, WANTED_PID(pid), wanted);
+}
+
+/* After a session has started or ended, or its family has changed. */
+static void update_wanted(Sessions *sessions, const Session *changed) {
+    BpfProgram *bpf = sessions->collector->context.bpf;
+    uint64_t unfiltered = 0, user_lanes = 0;
+
+    if (!bpf)
+        return;
+
+    IDMAP_FOREACH(Member, member, &changed->target.members)
+        update_wanted_pid(sessions, member->pid);
+
+    LIST_FOREACH(Session, session, &sessions->running, running_link) {
+        if (session->target.has_family)
+            continue;
+        if (needs_every_task(session))
+            unfiltered |= lane_bit(session);
+        else if (session->viewer->uid == changed->viewer->uid)
+            user_lanes |= lane_bit(session);
+    }
+    bpf_program_set_unfiltered(bpf, unfiltered);
+    bpf_program_set_wanted(bpf, WANTED_USER(changed->viewer->uid), (Wanted){.lanes = user_lanes});
+
+    /* Children that BPF had enlisted, but of which we had not yet heard when their session ended. */
+    if (sessions->running.n == 0)
+        bpf_program_clear_wanted(bpf);
+}
+
+static void arm(Session *session, uint64_t delay_ns) {
+    struct timeval delay = timeval_from_ns(delay_ns);
+
+    evtimer_add(session->timer, &delay);
+}
+
+static void arm_running(Session *session, uint64_t check_in_ns) {
+    uint64_t now_ns = monotonic_ns(), left_ns = session->end_ns - MIN(now_ns, session->end_ns);
+
+    arm(session, session->target.has_family ? MIN(left_ns, check_in_ns) : left_ns);
+}
+
+static void on_forked(void *userdata, const Process *parent, Process *child) {
+    Sessions *sessions = userdata;
+    bool joined = false;
+
+    LIST_FOREACH(Session, session, &sessions->running, running_link)
+        if (session->target.children && target_has_member(&session->target, parent->pid))
+            joined |= target_add_member(&session->target, child, 0, 0) > 0;
+    /* BPF has done so already, unless the parent was not yet wanted when it forked. */
+    if (joined)
+        update_wanted_pid(sessions, child->pid);
+}
+
+static void on_exited(void *userdata, const Process *process) {
+    Sessions *sessions = userdata;
+
+    LIST_FOREACH(Session, session, &sessions->running, running_link)
+        if (target_has_member(&session->target, process->pid)) {
+            target_note_exit(&session->target, process);
+            arm_running(session, EXIT_GRACE_NS);
+        }
+}
+
+static void on_forgotten(void *userdata, const Process *process) {
+    Sessions *sessions = userdata;
+    bool left = false;
+
+    LIST_FOREACH(Session, session, &sessions->running, running_link) {
+        left |= target_has_member(&session->target, process->pid);
+        target_forget(&session->target, process);
+    }
+    if (left)
+        update_wanted_pid(sessions, process->pid);
+}
+
+const ModelHooks sessions_model_hooks = {on_forked, on_exited, on_forgotten};
+
+/* A census after a gap finds the children whose fork records were lost. */
+static void on_census(Waiter *waiter) {
+    Sessions *sessions = CONTAINER_OF(waiter, Sessions, census);
+
+    LIST_FOREACH(Session, session, &sessions->running, running_link) {
+        (void)target_adopt_descendants(&session->target, sessions->model);
+        update_wanted(sessions, session);
+    }
+    waiter_wait(waiter, &sessions->scanner->census_waiters);
+}
+
+void sessions_init(Sessions *sessions) {
+    sessions->quota = (Quota){.user_limit = UINT64_MAX, .total_limit = UINT64_MAX};
+    sessions->census.wake = on_census;
+    waiter_wait(&sessions->census, &sessions->scanner->census_waiters);
+}
+
+void sessions_deinit(Sessions *sessions) {
+    LIST_FOREACH(Session, session, &sessions->all, link)
+        session_discard(session);
+    waiter_cancel(&sessions->census);
+}
+
+void session_end(Session *session, const char *reason) {
+    Sessions *sessions = session->sessions;
+
+    if (session->ended)
+        return;
+
+    uint64_t now_ns = collector_drain(sessions->collector);
+    session_measure(session);
+    session->end_ns = MIN(session->end_ns, now_ns);
+    session->ended = reason;
+    list_remove(&sessions->running, &session->running_link);
+    update_wanted(sessions, session);
+    target_deinit(&session->target);
+    collector_release_lane(sessions->collector, session->lane);
+    arm(session, RESULT_KEPT_NS);
+    waiters_wake(&session->end_waiters);
+}
+
+void session_discard(Session *session) {
+    if (!list_contains(&session->sessions->all, &session->link))
+        return;
+    list_remove(&session->sessions->all, &session->link);
+    session_end(session, "it was discarded");
+    event_del(session->timer);
+    session_unref(session);
+}
+
+void sessions_close(Sessions *sessions) {
+    sessions->closing = true;
+    for (Session *session; (session = LIST_HEAD_ITEM(&sessions->running, Session, running_link));) {
+        session->ended_early = true;
+        session_end(session, "profd was stopped");
+    }
+}
+
+static void on_timer(int fd, short what, void *userdata) {
+    Session *session = userdata;
+
+    if (session->ended)
+        session_discard(session);
+    else if (monotonic_ns() >= session->end_ns) {
+        session->ended_early = !session->has_duration;
+        session_end(session, session->has_duration ? "its duration has passed"
+                                                   : "it reached the longest time allowed");
+    } else if (!target_is_alive(&session->target, session->sessions->model))
+        session_end(session, "the target has exited");
+    else
+        arm_running(session, LIVENESS_INTERVAL_NS);
+}
+
+static bool is_own(const Sessions *sessions, const Viewer *viewer, const Session *session) {
+    return session->viewer->uid == viewer->uid && viewer_controls(viewer, sessions->config, session->viewer);
+}
+
+static int admit_rate(Sessions *sessions, const Session *session, bool admin, Refusal *refusal) {
+    const Config *config = sessions->config;
+    uint64_t highest = admin ? config->frequency_sum : MIN(config->user_frequency, config->frequency_sum);
+
+    if (session->frequency < 1 || session->frequency > highest)
+        return refuse(refusal, "OutOfRange",
+                      "The frequency %u Hz is out of range: choose 1 to %" PRIu64 "%s.", session->frequency,
+                      highest, admin ? "" : " (MaxUserFrequency in profd.conf)");
+    if (collector_total_frequency(sessions->collector, session->frequency) > config->frequency_sum)
+        return refuse_at_limit(
+            refusal, "MaxFrequencySum",
+            "The host is sampled as fast as allowed: choose a lower frequency, or try later");
+    return 0;
+}
+
+int sessions_admit(Sessions *sessions, const Session *session, uint64_t duration_ns, Refusal *refusal) {
+    const Config *config = sessions->config;
+    bool admin = viewer_is_admin(session->viewer, config);
+
+    if (sessions->closing)
+        return refuse(refusal, "Failed", "profd is shutting down. Try again when it is back.");
+    if (!admin && quota_used_by(&sessions->quota, session->viewer->account) >= config->user_sessions)
+        return refuse_at_limit(refusal, "MaxUserSessions",
+                               "You have %" PRIu64 " sessions, the most allowed: stop one first",
+                               config->user_sessions);
+    if (!admin && sessions->quota.total_used >= config->sessions)
+        return refuse_at_limit(refusal, "MaxSessions", "The host has as many sessions as allowed: try later");
+    if (!admin && duration_ns > config->session_lifetime_ns)
+        return refuse_at_limit(refusal, "MaxSessionTime",
+                               "A session can last %" PRIu64 " s at most: choose a shorter duration",
+                               config->session_lifetime_ns / NS_PER_SEC);
+
+    LIST_FOREACH(Session, other, &sessions->all, link)
+        if (*session->name && streq(other->name, session->name) && is_own(sessions, session->viewer, other))
+            return refuse(refusal, "NameInUse",
+                          "You already have a session named %s. Stop it, or choose another name.",
+                          session->name);
+    return admit_rate(sessions, session, admin, refusal);
+}
+
+static void assign_id(Sessions *sessions, Session *session) {
+    uint64_t now_sec = session->start_realtime_ns / NS_PER_SEC;
+
+    sessions->last_id = MAX(sessions->last_id + 1, now_sec - MIN(now_sec, ID_EPOCH_SEC));
+    snprintf(session->id, sizeof(session->id), "%" PRIu64, sessions->last_id);
+}
+
+int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, Refusal *refusal) {
+    int r = sessions_admit(sessions, session, duration_ns, refusal);
+    if (r < 0)
+        return r;
+
+    session->sessions = sessions;
+    session->charge = charge_of(&sessions->quota, session->viewer->account);
+    session->timer = evtimer_new(sessions->loop, on_timer, session);
+    if (!session->timer || charge_set(&session->charge, 1) < 0 ||
+        tally_new(sessions->kernel, sessions->config->session_memory_bytes, &session->tally) < 0)
+        return -ENOMEM;
+
+    /* It follows its family while the timers open, which drains the rings, but takes no samples yet. */
+    session->start_ns = UINT64_MAX;
+    session->end_ns = UINT64_MAX;
+    list_append(&sessions->running, &session->running_link);
+    r = collector_acquire_lane(sessions->collector, session->frequency);
+    if (r < 0) {
+        list_remove(&sessions->running, &session->running_link);
+        return r == -ENOSPC ? refuse_at_limit(refusal, "MaxFrequencySum",
+                                              "Too many different frequencies are in use: try later")
+                            : r;
+    }
+
+    session->lane = (unsigned)r;
+    session->start_ns = monotonic_ns();
+    session->start_realtime_ns = clock_ns(CLOCK_REALTIME);
+    session->has_duration = duration_ns != 0;
+    session->end_ns = session->start_ns + (duration_ns ?: sessions->config->session_lifetime_ns);
+    assign_id(sessions, session);
+    list_append(&sessions->all, &session_ref(session)->link);
+    update_wanted(sessions, session);
+    arm_running(session, LIVENESS_INTERVAL_NS);
+    return 0;
+}
+
+static Session *find_only(Sessions *sessions, const Viewer *viewer, Refusal *refusal) {
+    Session *found = NULL;
+    size_t n = 0;
+
+    /* One that goes with its connection, as under `profctl record`, is not for others to pick by default. */
+    LIST_FOREACH(Session, session, &sessions->all, link)
+        if (is_own(sessions, viewer, session) && (!session->attached_to || session->viewer == viewer)) {
+            found = session;
+            n++;
+        }
+
+    if (n == 0)
+        refuse(refusal, "NoSuchSession", "You have no session. Start one with 'profctl start'.");
+    else if (n > 1)
+        refuse(refusal, "AmbiguousSession", "You have %zu sessions. Name one; 'profctl list' shows them.", n);
+    return n == 1 ? found : NULL;
+}
+
+Session *sessions_find(Sessions *sessions, const Viewer *viewer, const char *id, Refusal *refusal) {
+    if (!*id)
+        return find_only(sessions, viewer, refusal);
+
+    LIST_FOREACH(Session, session, &sessions->all, link)
+        if (streq(session->id, id) ? viewer_controls(viewer, sessions->config, session->viewer)
+                                   : streq(session->name, id) && is_own(sessions, viewer, session))
+            return session;
+
+    refuse(refusal, "NoSuchSession", "You have no session %.*s. 'profctl list' shows yours.",
+           SESSION_NAME_MAX, id);
+    return NULL;
+}

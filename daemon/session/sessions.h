@@ -1,0 +1,44 @@
+/* All sessions, from start to discard. It keeps the timers, and what the BPF sampler wants, in line with
+ * them. */
+#pragma once
+
+#include "daemon/model/scanner.h"
+#include "daemon/session/refusal.h"
+#include "daemon/session/session.h"
+
+struct Sessions {
+    struct event_base *loop;
+    const Config *config;
+    Model *model;
+    Collector *collector;
+    Scanner *scanner;
+    KernelSymbols *kernel;
+
+    List all, running; /* `all` holds a reference to each */
+    Quota quota;
+    uint64_t last_id;
+    Waiter census;
+    bool closing;
+};
+
+/* For the model, with the Sessions as userdata. */
+extern const ModelHooks sessions_model_hooks;
+
+/* The pointers at the top must be set. */
+void sessions_init(Sessions *sessions);
+void sessions_deinit(Sessions *sessions);
+
+/* Whether the viewer could start a session of this name at this rate and length. */
+int sessions_admit(Sessions *sessions, const Session *session, uint64_t duration_ns, Refusal *refusal);
+/* Starts a session whose target is set. A duration of 0 is as long as is allowed. */
+int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, Refusal *refusal);
+
+/* By ID or name, or with "" the viewer's only one. Another's session is one that does not exist. */
+Session *sessions_find(Sessions *sessions, const Viewer *viewer, const char *id, Refusal *refusal);
+
+/* Both may be repeated. The reason must be a static text. */
+void session_end(Session *session, const char *reason);
+void session_discard(Session *session);
+
+/* Ends every session early, and admits no more. */
+void sessions_close(Sessions *sessions);

@@ -1,0 +1,141 @@
+#include "daemon/session/tally.h"
+
+typedef enum Detail {
+    DETAIL_ALL,
+    DETAIL_LEAF,
+    DETAIL_NONE,
+} Detail;
+
+int tally_new(const KernelSymbols *kernel, size_t limit_bytes, Tally **ret) {
+    _cleanup_(tally_freep) Tally *tally = calloc(1, sizeof(*tally));
+
+    if (!tally || profile_new(&tally->rows) < 0)
+        return -ENOMEM;
+    tally->kernel = kernel;
+    tally->limit_bytes = limit_bytes;
+    *ret = TAKE_PTR(tally);
+    return 0;
+}
+
+void tally_free(Tally *tally) {
+    if (!tally)
+        return;
+    IDMAP_FOREACH(Module, module, &tally->modules)
+        module_unref(module);
+    idmap_deinit(&tally->modules);
+    vec_deinit(&tally->frames);
+    index_deinit(&tally->frame_index);
+    profile_free(tally->rows);
+    free(tally);
+}
+
+static int hold_module(Tally *tally, Module *module) {
+    if (idmap_get(&tally->modules, (uintptr_t)module))
+        return 0;
+    if (idmap_put(&tally->modules, (uintptr_t)module, module) < 0)
+        return -ENOMEM;
+    module_ref(module);
+    return 0;
+}
+
+static int name_kernel_frame(Tally *tally, uint64_t time_ns, TallyFrame *row) {
+    KernelName name = kernel_symbols_find(tally->kernel,
+                                          frame_lookup_address(row->frame.address, row->frame.role), time_ns);
+    int r = profile_add_string(tally->rows, name.function ?: "", &row->kernel_function);
+
+    return r < 0 ? r : profile_add_string(tally->rows, name.module, &row->kernel_module);
+}
+
+/* These fail with -ENOENT for a row that is not there and may not be added. */
+static int get_frame(Tally *tally, const Frame *frame, uint64_t time_ns, bool may_add, uint32_t *ret) {
+    const TallyFrame *known = INDEX_FIND(&tally->frame_index, &tally->frames, frame, sizeof(*frame));
+    TallyFrame row = {.frame = *frame};
+
+    if (known) {
+        *ret = (uint32_t)(known - tally->frames.items);
+        return 0;
+    }
+    if (!may_add)
+        return -ENOENT;
+
+    int r = frame->kind == FRAME_KERNEL ? name_kernel_frame(tally, time_ns, &row)
+                                        : hold_module(tally, frame->owner);
+    return r < 0 ? r : INDEX_INTERN(&tally->frame_index, &tally->frames, &row, sizeof(*frame), ret);
+}
+
+static int get_node(Tally *tally, ProfileNode node, bool may_add, uint32_t *ret) {
+    Profile *rows = tally->rows;
+
+    if (!may_add && !INDEX_FIND(&rows->indices.nodes, &rows->nodes, &node, sizeof(node)))
+        return -ENOENT;
+    return profile_add_node(rows, node.parent, node.frame, ret);
+}
+
+static int get_leaf(Tally *tally, const Stack *stack, size_t n_frames, bool may_add, uint32_t *ret) {
+    size_t depth = 0;
+
+    while (depth < MIN(n_frames, tally->n_recent) &&
+           memcmp(&tally->recent_frames[depth], &stack->frames[n_frames - 1 - depth], sizeof(Frame)) == 0)
+        depth++;
+
+    for (tally->n_recent = depth; depth < n_frames; tally->n_recent = ++depth) {
+        ProfileNode node = {.parent = depth ? tally->recent_nodes[depth - 1] : PROFILE_NONE};
+
+        tally->recent_frames[depth] = stack->frames[n_frames - 1 - depth];
+        int r = get_frame(tally, &tally->recent_frames[depth], stack->time_ns, may_add, &node.frame);
+        if (r >= 0)
+            r = get_node(tally, node, may_add, &tally->recent_nodes[depth]);
+        if (r < 0)
+            return r;
+    }
+    *ret = n_frames ? tally->recent_nodes[n_frames - 1] : PROFILE_NONE;
+    return 0;
+}
+
+static int get_thread(Profile *rows, const Stack *stack, uint32_t *ret) {
+    ProfileProcess process = {.pid = stack->pid, .uid = stack->uid};
+    ProfileThread thread = {.tid = stack->tid};
+
+    if (profile_add_string(rows, stack->process_comm, &process.comm) < 0 ||
+        profile_add_string(rows, stack->thread_comm, &thread.comm) < 0 ||
+        profile_add_process(rows, &process, &thread.process) < 0)
+        return -ENOMEM;
+    return profile_add_thread(rows, &thread, ret);
+}
+
+static Detail detail_allowed(const Tally *tally) {
+    return tally->size_bytes >= tally->limit_bytes           ? DETAIL_NONE
+           : tally->size_bytes >= tally->limit_bytes / 4 * 3 ? DETAIL_LEAF
+                                                             : DETAIL_ALL;
+}
+
+int tally_add(Tally *tally, const Stack *stack) {
+    static const Stack anonymous = {
+        .process_comm = "[other]", .thread_comm = "[other]", .truncation = TRUNCATION_MEMORY};
+    Detail detail = detail_allowed(tally);
+    uint32_t number;
+
+    if (detail == DETAIL_NONE)
+        stack = &anonymous;
+
+    ProfileStack row = {.truncation = stack->truncation, .count = 1};
+    int r = get_leaf(tally, stack, stack->n_frames, detail == DETAIL_ALL, &row.node);
+    if (r == -ENOENT) {
+        row.truncation = TRUNCATION_MEMORY;
+        r = get_leaf(tally, stack, 1, true, &row.node);
+    }
+    if (r >= 0)
+        r = get_thread(tally->rows, stack, &row.thread);
+    if (r >= 0)
+        r = profile_add_stack(tally->rows, &row, &number);
+    if (r < 0)
+        return r;
+
+    /* Whatever else is new, the stack is too. */
+    if (r > 0)
+        tally->size_bytes = profile_size_bytes(tally->rows) + VEC_BYTES(&tally->frames) +
+                            index_size_bytes(&tally->frame_index);
+    tally->n_samples++;
+    tally->n_truncated += row.truncation != TRUNCATION_NONE;
+    return 0;
+}

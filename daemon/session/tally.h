@@ -1,0 +1,49 @@
+/* Counts equal stacks. Frames stay addresses in modules until the tally is exported. No system calls.
+ *
+ * Near its memory limit a tally goes on counting, more coarsely: a stack that it has not seen keeps only its
+ * leaf, and at the limit nothing, not even its thread. Such stacks are marked TRUNCATION_MEMORY. */
+#pragma once
+
+#include "daemon/symbol/kernel.h"
+#include "daemon/symbol/module.h"
+#include "daemon/unwind/unwind.h"
+
+#define STACK_FRAMES_MAX (KERNEL_FRAMES_MAX + UNWIND_FRAMES_MAX)
+
+/* One sample, unwound. A kernel frame's owner is kernel_symbols_version(); any other's is a Module. */
+typedef struct Stack {
+    uint64_t time_ns;
+    uint32_t pid, tid, uid;
+    const char *process_comm, *thread_comm;
+    const Frame *frames; /* leaf first */
+    size_t n_frames;
+    Truncation truncation;
+} Stack;
+
+typedef struct TallyFrame {
+    Frame frame;
+    /* Kernel code may be gone later, so it is named at once. */
+    ProfileString kernel_function, kernel_module;
+} TallyFrame;
+
+typedef struct Tally {
+    const KernelSymbols *kernel;
+    size_t limit_bytes, size_bytes;
+    Profile
+        *rows; /* its nodes refer to the frames below, and it has no frames, files or sources of its own */
+    VEC(TallyFrame) frames;
+    Index frame_index;
+    IdMap modules; /* one reference to each */
+    uint64_t n_samples, n_truncated;
+
+    /* The last stack, root first: the next one mostly starts the same. */
+    size_t n_recent;
+    Frame recent_frames[STACK_FRAMES_MAX];
+    uint32_t recent_nodes[STACK_FRAMES_MAX];
+} Tally;
+
+int tally_new(const KernelSymbols *kernel, size_t limit_bytes, Tally **ret);
+void tally_free(Tally *tally);
+DEFINE_CLEANUP(Tally *, tally_free);
+
+int tally_add(Tally *tally, const Stack *stack);

@@ -1,0 +1,107 @@
+#include "daemon/session/target.h"
+#include "base/clock.h"
+
+/* Also ends the walk if stale parents should ever form a loop. */
+#define ANCESTORS_MAX 256
+
+void target_deinit(Target *target) {
+    IDMAP_FOREACH(Member, member, &target->members)
+        free(member);
+    idmap_deinit(&target->members);
+    vec_deinit(&target->tids);
+    vec_deinit(&target->cpus);
+}
+
+int target_add_member(Target *target, const Process *process, uint32_t from_exec, uint64_t cpu_base_ns) {
+    if (target_has_member(target, process->pid))
+        return 0;
+
+    Member *member = malloc(sizeof(*member));
+    if (!member || idmap_put(&target->members, process->pid, member) < 0) {
+        free(member);
+        return -ENOMEM;
+    }
+    *member = (Member){process->pid, from_exec, false, cpu_base_ns};
+    target->has_family = true;
+    return 1;
+}
+
+static bool descends_from_member(const Target *target, const Model *model, const Process *process) {
+    for (unsigned i = 0; i < ANCESTORS_MAX && (process = model_parent(model, process)); i++)
+        if (target_has_member(target, process->pid))
+            return true;
+    return false;
+}
+
+int target_adopt_descendants(Target *target, const Model *model) {
+    if (!target->has_family || !target->children)
+        return 0;
+
+    IDMAP_FOREACH(Process, process, &model->processes)
+        if (!process->exited_ns && !target_has_member(target, process->pid) &&
+            descends_from_member(target, model, process) &&
+            target_add_member(target, process, 0, process_cpu_ns((pid_t)process->pid)) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+/* A process's clock can be read until its parent has reaped it. */
+static bool add_cpu_time(const Member *member, uint64_t *sum_ns) {
+    uint64_t cpu_ns = process_cpu_ns((pid_t)member->pid);
+
+    if (cpu_ns == 0 || cpu_ns < member->cpu_base_ns)
+        return false;
+    *sum_ns += cpu_ns - member->cpu_base_ns;
+    return true;
+}
+
+void target_note_exit(Target *target, const Process *process) {
+    Member *member = idmap_get(&target->members, process->pid);
+
+    if (!member || member->exited)
+        return;
+    member->exited = true;
+    target->cpu_unknown = target->cpu_unknown || !add_cpu_time(member, &target->exited_cpu_ns);
+}
+
+void target_forget(Target *target, const Process *process) {
+    free(idmap_remove(&target->members, process->pid));
+}
+
+bool target_matches(const Target *target, const Process *process, const Record *record) {
+    if (target->has_family) {
+        const Member *member = idmap_get(&target->members, process->pid);
+        if (!member || process->n_execs < member->from_exec)
+            return false;
+    }
+    return (!target->tids.n || u32_vec_contains(&target->tids, record->tid)) &&
+           (!target->cpus.n || u32_vec_contains(&target->cpus, record->cpu));
+}
+
+static bool has_named_thread(const Target *target, const Process *process) {
+    VEC_FOREACH(tid, &target->tids)
+        if (idmap_get(&process->threads, *tid))
+            return true;
+    return !target->tids.n || !process->complete;
+}
+
+bool target_is_alive(const Target *target, const Model *model) {
+    IDMAP_FOREACH(Member, member, &target->members) {
+        const Process *process = idmap_get(&model->processes, member->pid);
+        if (process && !process->exited_ns && has_named_thread(target, process))
+            return true;
+    }
+    return !target->has_family;
+}
+
+bool target_cpu_ns(const Target *target, uint64_t *ret) {
+    uint64_t sum_ns = target->exited_cpu_ns;
+
+    if (!target->has_family || target->cpu_unknown || target->tids.n || target->cpus.n)
+        return false;
+    IDMAP_FOREACH(Member, member, &target->members)
+        if (!member->exited && !add_cpu_time(member, &sum_ns))
+            return false;
+    *ret = sum_ns;
+    return true;
+}

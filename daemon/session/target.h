@@ -1,0 +1,44 @@
+/* Which tasks a session is about. Whether its caller may see them is another question, asked afterwards.
+ *
+ * Named processes are followed as members, not by number: a member's children join it, and it leaves when the
+ * model forgets it, so a reused pid is never the target. */
+#pragma once
+
+#include "daemon/model/model.h"
+
+typedef struct Member {
+    uint32_t pid;
+    uint32_t from_exec; /* it counts once it has executed this often */
+    bool exited;
+    uint64_t cpu_base_ns;
+} Member;
+
+/* Starts zeroed. An empty list does not narrow. */
+typedef struct Target {
+    bool has_family;
+    bool children;
+    IdMap members;
+    U32Vec tids, cpus;
+
+    uint64_t exited_cpu_ns;
+    bool cpu_unknown;
+} Target;
+
+void target_deinit(Target *target);
+
+/* Returns 1 if the process is new to the family, 0 if not, or -ENOMEM. */
+int target_add_member(Target *target, const Process *process, uint32_t from_exec, uint64_t cpu_base_ns);
+/* Adds the members' living descendants. */
+int target_adopt_descendants(Target *target, const Model *model);
+void target_note_exit(Target *target, const Process *process);
+void target_forget(Target *target, const Process *process);
+
+static inline bool target_has_member(const Target *target, uint32_t pid) {
+    return idmap_get(&target->members, pid) != NULL;
+}
+
+bool target_matches(const Target *target, const Process *process, const Record *record);
+bool target_is_alive(const Target *target, const Model *model);
+
+/* The members' CPU time since they joined, as the scheduler counts it. Returns false if it is not known. */
+bool target_cpu_ns(const Target *target, uint64_t *ret);

@@ -106,8 +106,12 @@ static int read_parameters(const Call *call, Launch *launch) {
 }
 
 void method_start(Call *call) {
-    Start *start = malloc(sizeof(*start));
+    if (!json_get(call->parameters, "target")) {
+        call_fail(call, "InvalidParameter", "parameter", "target");
+        return;
+    }
 
+    Start *start = malloc(sizeof(*start));
     if (!start) {
         call_fail_errno(call, -ENOMEM);
         return;

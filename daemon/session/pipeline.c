@@ -32,13 +32,6 @@ static void drop_taker(Passage *passage, size_t i) {
     session_unref(session);
 }
 
-static bool takers_are_admins(const Passage *passage) {
-    for (size_t i = 0; i < passage->n_takers; i++)
-        if (!viewer_is_admin(passage->takers[i]->viewer, passage->pipeline->sessions->config))
-            return false;
-    return true;
-}
-
 /* Returns whether any taker is left. */
 static bool authorise(Passage *passage) {
     const Identity *task = &passage->sample.identity;
@@ -330,12 +323,12 @@ static void apply_sample(Pipeline *pipeline, const Record *record) {
         .sample = *sample,
         .space = address_space_ref(process->space),
         .needs_scan = !process->complete && sample->user_state == USER_STATE_NATIVE,
+        .needs_identity = !(sample->identity.flags & IDENTITY_KNOWN),
         .in_exec = !process->entered,
         .takers = pipeline->takers.items,
         .n_takers = pipeline->takers.n,
         .waiter.wake = on_woken,
     };
-    passage.needs_identity = !(sample->identity.flags & IDENTITY_KNOWN) && !takers_are_admins(&passage);
     text_copy(passage.process_comm, COMM_SIZE, process->comm);
     if (!*sample->comm)
         text_copy(passage.sample.comm, COMM_SIZE, process_thread_comm(process, record->tid));

@@ -45,8 +45,9 @@ TEST_BOTH(unwind, system_call_has_its_callers_and_named_kernel_frames) {
 
 TEST_BOTH(unwind, leaves_the_vdso) {
     const Folded *folded = profile_scenario("vdso");
-    uint64_t n_inside =
-        folded_with_text(folded, "vdso_")->samples + folded_with_text(folded, "[vdso]")->samples;
+    /* libc's function calls the vDSO's of the same name. */
+    uint64_t n_inside = folded_with_text(folded, "clock_gettime;clock_gettime")->samples +
+                        folded_with_text(folded, "[vdso]")->samples;
 
     check_chain(folded, "work_ask_time", RUN_MIN_SAMPLES, FROM_MAIN "work_vdso;work_ask_time;...");
     CHECK(n_inside > 0, "No sample in the vDSO:%s", folded_describe(folded));
@@ -121,8 +122,13 @@ TEST_UNDER(perf, unwind, keeps_48_kib_of_stack) {
     check_scenario("48k", FROM_MAIN "work_48k" TO_SPIN);
 }
 
-TEST_UNDER(perf, unwind, keeps_48_kib_of_untouched_stack) {
-    check_scenario("48k-untouched", FROM_MAIN "work_48k_untouched" TO_SPIN);
+/* The kernel's copy ends at the first absent page, so the first samples, which reveal such pages, are
+ * truncated. */
+TEST_UNDER(perf, unwind, keeps_48_kib_of_untouched_stack_once_it_has_met_it) {
+    Workload *workload = workload_start(ALICE, "48k-untouched", RUN_MS);
+
+    cr_expect_gt(profile_run(workload)->truncated, 0);
+    check_chain(profile_run(workload), "work_spin", RUN_MIN_SAMPLES, FROM_MAIN "work_48k_untouched" TO_SPIN);
 }
 
 TEST_BOTH(unwind, marks_more_than_1024_frames_truncated) {

@@ -128,7 +128,8 @@ static int serve_one(HelperHandler *const *handlers, size_t n_handlers, void *us
         return r;
     call.request = cursor_of(payload, header.size);
 
-    r = (size_t)header.code < n_handlers ? handlers[header.code](userdata, &call) : -EOPNOTSUPP;
+    r = (size_t)header.code < n_handlers && handlers[header.code] ? handlers[header.code](userdata, &call)
+                                                                  : -EOPNOTSUPP;
     if (r >= 0)
         r = call.reply.size > CHANNEL_PAYLOAD_MAX_BYTES ? -EFBIG : buffer_status(&call.reply);
     return r < 0 ? send_message(r, NULL, 0, NULL)

@@ -15,9 +15,22 @@ typedef enum WorkerOperation {
      * WORKER_SOURCES_MAX) and those, outermost first: string function, string path, u32 line. */
     WORKER_NAME,
 
+    /* What side files the binary asks for. A second parcel, if any, holds candidates for its debug file; the
+     * first that is of the same build counts, and WORKER_NAME, given the same, chooses the same.
+     * Reply: string name in the binary's .gnu_debuglink, u32 position of that candidate or WORKER_NO_CANDIDATE,
+     * then from the .gnu_debugaltlink of the file that has the DWARF: string path, string build ID (hex).
+     * Absent strings are empty. WORKER_NAME takes candidates for that dwz file in a third parcel, or in the
+     * second if the binary has no candidates for a debug file. */
+    WORKER_LINKS,
+
+    /* As WORKER_NAME, for generated code: the addresses are run-time ones, and the parcels hold a process's
+     * perf map, its jitdump, or both, which may have grown since the last request. */
+    WORKER_NAME_GENERATED,
+
     WORKER_OPERATION_COUNT,
 } WorkerOperation;
 
+#define WORKER_NO_CANDIDATE 0xffffffffU
 #define WORKER_SOURCES_MAX 128
 /* Longer names and paths are cut. */
 #define WORKER_NAME_MAX_BYTES 4096

@@ -112,7 +112,7 @@ static int open_elf(Image *image, Elf64_Ehdr *ret_header) {
     return 0;
 }
 
-int image_new(int fd, Image **ret) {
+static int image_from_file(int fd, bool with_segments, Image **ret) {
     _cleanup_(image_freep) Image *image = calloc(1, sizeof(*image));
     Elf64_Ehdr header = {};
 
@@ -123,10 +123,38 @@ int image_new(int fd, Image **ret) {
     image->fd = fd;
 
     int r = open_elf(image, &header);
-    if (r >= 0)
+    if (r >= 0 && with_segments)
         r = read_segments(image, &header);
     if (r >= 0)
         r = read_sections(image, &header);
+    if (r >= 0)
+        *ret = TAKE_PTR(image);
+    return r;
+}
+
+int image_new(int fd, Image **ret) {
+    return image_from_file(fd, true, ret);
+}
+
+int image_new_side(int fd, Image **ret) {
+    return image_from_file(fd, false, ret);
+}
+
+int image_new_embedded(void *bytes, size_t size, Image **ret) {
+    _cleanup_(image_freep) Image *image = calloc(1, sizeof(*image));
+    Cursor start = cursor_of(bytes, size);
+    Elf64_Ehdr header;
+
+    if (!image)
+        return -ENOMEM;
+    *image = (Image){.fd = -1, .bytes = start};
+
+    cursor_read(&start, &header, sizeof(header));
+    image->elf = is_native(&header) ? elf_memory(bytes, size) : NULL;
+    if (elf_kind(image->elf) != ELF_K_ELF)
+        return -ENOEXEC;
+
+    int r = read_sections(image, &header);
     if (r >= 0)
         *ret = TAKE_PTR(image);
     return r;
@@ -208,7 +236,7 @@ static Cursor find_build_id(Cursor notes, uint64_t declared_alignment) {
     return (Cursor){};
 }
 
-void image_put_build_id(const Image *image, Buffer *out) {
+Cursor image_build_id(const Image *image) {
     Cursor id = {};
 
     VEC_FOREACH(section, &image->sections)
@@ -217,7 +245,14 @@ void image_put_build_id(const Image *image, Buffer *out) {
     VEC_FOREACH(segment, &image->segments)
         if (!id.left && segment->p_type == PT_NOTE)
             id = find_build_id(image_segment_bytes(image, segment), segment->p_align);
+    return id;
+}
 
+void image_put_build_id(const Image *image, Buffer *out) {
+    build_id_put_hex(image_build_id(image), out);
+}
+
+void build_id_put_hex(Cursor id, Buffer *out) {
     while (id.left)
         buffer_printf(out, "%02x", cursor_u8(&id));
 }

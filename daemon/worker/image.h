@@ -18,7 +18,7 @@ typedef struct Section {
 } Section;
 
 typedef struct Image {
-    int fd;
+    int fd;             /* -1 if it is embedded */
     struct stat status; /* when it was opened */
     Elf *elf;
     Cursor bytes;
@@ -29,6 +29,10 @@ typedef struct Image {
 
 /* Takes over the descriptor. Fails with -ENOEXEC for a file that is not ELF, or not of this architecture. */
 int image_new(int fd, Image **ret);
+/* The same for a debug file, whose program headers describe another file and are left out. */
+int image_new_side(int fd, Image **ret);
+/* The same for a debug file in memory, which must outlive the image. */
+int image_new_embedded(void *bytes, size_t size, Image **ret);
 void image_free(Image *image);
 DEFINE_CLEANUP(Image *, image_free);
 
@@ -49,5 +53,8 @@ const GElf_Phdr *image_segment_of_type(const Image *image, uint32_t type);
 /* Whether all of the range lies in one executable segment. */
 bool image_is_code(const Image *image, uint64_t address, uint64_t size);
 
-/* Appends the build ID in hex, if there is one. */
+/* Empty if there is none. */
+Cursor image_build_id(const Image *image);
+/* Appends it in hex. */
 void image_put_build_id(const Image *image, Buffer *out);
+void build_id_put_hex(Cursor id, Buffer *out);

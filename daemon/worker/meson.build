@@ -2,9 +2,10 @@ sandbox_deps = [base_dep, dependency('libseccomp'), dependency('libcap')]
 libsandbox = static_library('sandbox', 'sandbox.c', dependencies: sandbox_deps)
 sandbox_dep = declare_dependency(link_with: libsandbox, dependencies: sandbox_deps)
 
-worker_deps = [channel_dep, cfi_dep, dependency('libelf')]
+worker_deps = [channel_dep, cfi_dep, dependency('libelf'), dependency('liblzma')]
 libworker = static_library('worker',
   'arch.c', 'cache.c', 'elf-symbols.c', 'image.c', 'names.c', 'plt.c', 'serve.c', 'symbol-index.c',
+  'side-files.c',
   dependencies: worker_deps,
 )
 worker_dep = declare_dependency(link_with: libworker, dependencies: worker_deps)

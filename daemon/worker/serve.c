@@ -3,6 +3,7 @@
 #include "daemon/helper/channel.h"
 #include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/cache.h"
+#include "daemon/worker/side-files.h"
 
 static int take_file(Cache *cache, HelperCall *call, CachedFile **ret) {
     uint64_t key = cursor_u64(&call->request);
@@ -34,6 +35,31 @@ static int inspect(Cache *cache, HelperCall *call) {
     buffer_put_string(&call->reply, note ? note : "");
     buffer_put(&call->reply, table.bytes, table.size);
     return buffer_status(&table);
+}
+
+static int links(Cache *cache, HelperCall *call) {
+    _cleanup_(side_files_deinit) SideFiles sides = {};
+    CachedFile *file;
+
+    int r = take_file(cache, call, &file);
+    if (r < 0)
+        return r;
+    if (image_has_changed(file->image))
+        return -ESTALE;
+
+    r = side_files_init(&sides, file->image, &call->request_fds);
+    if (r < 0)
+        return r;
+
+    const Image *dwarf = side_files_dwarf_image(&sides, file->image);
+    SideLink shared = dwarf ? side_link_to_shared(dwarf) : (SideLink){.path = ""};
+
+    buffer_put_string(&call->reply, side_link_to_debug(file->image).path);
+    buffer_put_u32(&call->reply, sides.debug ? sides.debug_position : WORKER_NO_CANDIDATE);
+    buffer_put_string(&call->reply, shared.path);
+    build_id_put_hex(shared.proof, &call->reply);
+    buffer_put_char(&call->reply, '\0');
+    return buffer_status(&call->reply);
 }
 
 static int put_no_names(HelperCall *call, const char *note) {
@@ -89,10 +115,15 @@ static int handle_name(void *cache, HelperCall *call) {
     return run_with_room(name, cache, call);
 }
 
+static int handle_links(void *cache, HelperCall *call) {
+    return run_with_room(links, cache, call);
+}
+
 int serve_requests(void) {
     static HelperHandler *const handlers[WORKER_OPERATION_COUNT] = {
         [WORKER_INSPECT] = handle_inspect,
         [WORKER_NAME] = handle_name,
+        [WORKER_LINKS] = handle_links,
     };
     _cleanup_(cache_deinit) Cache cache = {};
 

@@ -55,14 +55,14 @@ int delivery_init(Delivery *delivery, const Options *options, const char *remedy
 
     for (size_t i = 0; r >= 0 && i < options->outputs.n; i++)
         r = add_destination(delivery, options->outputs.items[i], options->format, remedy);
-    delivery->group_by = options->group_by;
+    delivery->format_options = (FormatOptions){.group_by = options->group_by, .lines = options->lines};
     return r;
 }
 
-static int write_destination(const Destination *destination, const Profile *profile, GroupBy group_by) {
+static int write_destination(const Destination *destination, const Profile *profile, FormatOptions options) {
     _cleanup_(buffer_deinit) Buffer data = {};
-    FormatOptions options = {.group_by = group_by, .style = terminal_style(destination->output.fd)};
 
+    options.style = terminal_style(destination->output.fd);
     int r = destination->format->write(profile, &options, &data);
     if (r < 0)
         return r;
@@ -104,7 +104,7 @@ int delivery_write(const Delivery *delivery, const Profile *profile, const char 
         VEC_FOREACH(destination, &delivery->destinations) {
             if (destination->output.kind != kind)
                 continue;
-            int r = write_destination(destination, profile, delivery->group_by);
+            int r = write_destination(destination, profile, delivery->format_options);
             if (r < 0)
                 result = log_unwritable(r, destination, remedy);
         }

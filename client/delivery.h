@@ -13,7 +13,7 @@ typedef struct Destination {
 
 typedef struct Delivery {
     VEC(Destination) destinations;
-    GroupBy group_by;
+    FormatOptions format_options; /* but for the style, which each place has for itself */
 } Delivery;
 
 /* A message about a place that cannot be written ends with the remedy. */

@@ -1,5 +1,6 @@
 #include <ctype.h>
 #include <getopt.h>
+#include <pwd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -37,6 +38,59 @@ static int parse_pids(Options *options, const char *value) {
 
 static int parse_tids(Options *options, const char *value) {
     return parse_ids(&options->target.tids, value, "thread ID");
+}
+
+/* Only commas separate names: a thread's may well have a space in it. */
+static int parse_names(StringVec *names, const char *text, const char *what) {
+    _cleanup_(freep) char *copy = strdup(text);
+
+    if (!copy)
+        return log_oom();
+    for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
+        if (!*name)
+            return log_usage("The list of %ss has an empty name. Give names with one comma between them.",
+                             what);
+        if (string_vec_push(names, name) < 0)
+            return log_oom();
+    }
+    return 0;
+}
+
+static int parse_units(Options *options, const char *value) {
+    return parse_names(&options->target.units, value, "unit");
+}
+
+static int parse_cgroups(Options *options, const char *value) {
+    return parse_names(&options->target.cgroups, value, "cgroup");
+}
+
+static int parse_comms(Options *options, const char *value) {
+    return parse_names(&options->target.comms, value, "process name");
+}
+
+static int parse_user(const char *name, uint32_t *ret) {
+    if (parse_u32(name, 0, UINT32_MAX - 1, ret) >= 0)
+        return 0;
+
+    const struct passwd *account = getpwnam(name);
+    if (!account)
+        return log_usage("There is no user \"%s\". Give a user's name or number.", name);
+    *ret = account->pw_uid;
+    return 0;
+}
+
+static int parse_uids(Options *options, const char *value) {
+    _cleanup_(string_vec_deinit) StringVec names = {};
+    U32Vec *uids = &options->target.uids;
+    uint32_t uid = 0;
+
+    int r = parse_names(&names, value, "user");
+    for (size_t i = 0; r >= 0 && i < names.n; i++) {
+        r = parse_user(names.items[i], &uid);
+        if (r >= 0 && !u32_vec_contains(uids, uid) && VEC_PUSH(uids, uid) < 0)
+            return log_oom();
+    }
+    return r;
 }
 
 static int parse_cpus(Options *options, const char *value) {
@@ -103,6 +157,13 @@ const Option option_table[] = {
      .takes_numbers = true},
     {"no-children", 0, OPTIONS_TARGET, NULL, "Leave out the descendants", FIELD(target.no_children)},
     {"tid", 't', OPTIONS_TARGET, "TID...", "These threads", parse_tids, .takes_numbers = true},
+    {"unit", 'u', OPTIONS_TARGET, "UNIT,...", "These systemd units, by name or pattern",
+     .parse = parse_units},
+    {"cgroup", 0, OPTIONS_TARGET, "PATH,...", "These cgroups and those below them", .parse = parse_cgroups},
+    {"comm", 0, OPTIONS_TARGET, "NAME,...", "Processes or threads of these names or patterns",
+     .parse = parse_comms},
+    {"uid", 0, OPTIONS_TARGET, "USER,...", "The processes of these users, by name or number", parse_uids,
+     .takes_numbers = true},
     {"all", 'a', OPTIONS_TARGET, NULL, "Everything that you may see", FIELD(target.all)},
     {"cpu", 'C', OPTIONS_TARGET, "CPU...", "Only on these CPUs, such as 0,2-5", parse_cpus,
      .takes_numbers = true},
@@ -131,6 +192,7 @@ const Option option_table[] = {
      .parse = parse_format},
     {"group-by", 0, OPTIONS_OUTPUT, "WHAT", "thread, process or unit (default: the thread's name)",
      .parse = parse_group_by},
+    {"lines", 0, OPTIONS_OUTPUT, NULL, "Report the hottest source lines too", FIELD(lines)},
 
     {"json", 0, OPTIONS_LISTING, NULL, "Print JSON", FIELD(json)},
 
@@ -260,7 +322,7 @@ int options_parse(Options *options, int argc, char **argv) {
     if (!verb)
         return log_usage("No verb was given. Try \"profctl record -- CMD\", or see \"profctl --help\".");
     if (verb->needs_target && !target_is_given(&options->target) && !options->command)
-        return log_usage("Nothing to profile. Give --pid, --tid, --cpu or --all%s.",
+        return log_usage("Nothing to profile. Give a target such as --pid, --unit, --comm or --all%s.",
                          verb->operand == OPERAND_COMMAND ? ", or a command after --" : "");
     return 0;
 }
@@ -269,5 +331,9 @@ void options_deinit(Options *options) {
     vec_deinit(&options->target.pids);
     vec_deinit(&options->target.tids);
     vec_deinit(&options->target.cpus);
+    vec_deinit(&options->target.uids);
+    string_vec_deinit(&options->target.units);
+    string_vec_deinit(&options->target.cgroups);
+    string_vec_deinit(&options->target.comms);
     vec_deinit(&options->outputs);
 }

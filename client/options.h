@@ -16,7 +16,8 @@ typedef enum OptionGroup {
 } OptionGroup;
 
 typedef struct Target {
-    U32Vec pids, tids, cpus;
+    U32Vec pids, tids, cpus, uids;
+    StringVec units, cgroups, comms;
     bool all;
     bool no_children;
 } Target;
@@ -41,6 +42,7 @@ typedef struct Options {
     VEC(const char *) outputs;
     const Format *format;
     GroupBy group_by;
+    bool lines;
     bool json;
 } Options;
 
@@ -66,7 +68,8 @@ void options_deinit(Options *options);
 
 /* Whether the target says which tasks to sample. CPUs alone only say where. */
 static inline bool target_names_tasks(const Target *target) {
-    return target->pids.n || target->tids.n || target->all;
+    return target->pids.n || target->tids.n || target->units.n || target->cgroups.n || target->comms.n ||
+           target->uids.n || target->all;
 }
 
 static inline bool target_is_given(const Target *target) {

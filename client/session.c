@@ -13,12 +13,26 @@ static void set_numbers(json_object **object, const char *key, const U32Vec *num
     json_set(object, key, array);
 }
 
+static void set_names(json_object **object, const char *key, const StringVec *names) {
+    if (names->n == 0)
+        return;
+
+    json_object *array = json_object_new_array();
+    VEC_FOREACH(name, names)
+        json_append(&array, json_new_string(*name));
+    json_set(object, key, array);
+}
+
 static json_object *target_to_json(const Target *target) {
     json_object *json = json_object_new_object();
 
     set_numbers(&json, "pids", &target->pids);
     set_numbers(&json, "tids", &target->tids);
     set_numbers(&json, "cpus", &target->cpus);
+    set_numbers(&json, "uids", &target->uids);
+    set_names(&json, "units", &target->units);
+    set_names(&json, "cgroups", &target->cgroups);
+    set_names(&json, "comms", &target->comms);
     if (target->all)
         json_set_bool(&json, "all", true);
     if (target->no_children)

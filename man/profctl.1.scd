@@ -31,7 +31,7 @@ it is so thin.
 	Run _CMD_ as yourself, and profile it and its descendants until it exits.
 	With *--duration*, sampling ends early and _CMD_ is still waited for. Ctrl-C
 	goes to _CMD_, and a SIGINT, SIGTERM, SIGHUP or SIGQUIT that is sent to
-	*profctl* is passed on. With *--pid*, *--tid* or *--all*, that target is
+	*profctl* is passed on. With a _TARGET_ other than *--cpu*, that is
 	profiled instead, for as long as _CMD_ runs.
 
 *record* _TARGET_ [_SAMPLING_] [_OUTPUT_]
@@ -70,7 +70,9 @@ it is so thin.
 # TARGET
 
 Values of one kind add up, and different kinds narrow each other. Write a list
-as *-p 1,2,3* or *-p 1 2 3*, or repeat the option.
+with commas, as in *-p 1,2,3*, or repeat the option. Numbers can also follow each
+other: *-p 1 2 3*. Units, cgroups, names and users include the processes that
+start later.
 
 *-p*, *--pid* _PID_...
 	These processes, with their threads and descendants, present and future. A
@@ -82,6 +84,20 @@ as *-p 1,2,3* or *-p 1 2 3*, or repeat the option.
 *-t*, *--tid* _TID_...
 	These threads.
 
+*-u*, *--unit* _UNIT_,...
+	These systemd units, by name or shell pattern. A name without a type is a
+	service. A slice includes what is in it.
+
+*--cgroup* _PATH_,...
+	These cgroups and those below them, by their path in the unified hierarchy,
+	such as _/system.slice_.
+
+*--comm* _NAME_,...
+	Processes or threads of these names or shell patterns.
+
+*--uid* _USER_,...
+	The processes that have one of these real users, by name or number.
+
 *-a*, *--all*
 	Everything that you may see.
 
@@ -92,7 +108,7 @@ as *-p 1,2,3* or *-p 1 2 3*, or repeat the option.
 
 *-F*, *--frequency* _HZ_
 	Samples per second of CPU time. The default is 999, or 99 if the target
-	names no process or thread. *profctl status* shows your limit.
+	is only *--all* or *--cpu*. *profctl status* shows your limit.
 
 *-d*, *--duration* _SPAN_
 	End sampling after this long: *30*, *250ms*, *1h30m*.
@@ -125,6 +141,11 @@ refused, because branch stacks are not supported.
 	What each stack starts with: the thread's name (the default),
 	_name_-_pid_/_tid_, _name_-_pid_, or the systemd unit. JSON holds all of
 	these, and does not change.
+
+*--lines*
+	Start the report with the 30 hottest source lines. A line's _Self_ is the
+	samples that were taken on it, wherever it was inlined; its _Total_ includes
+	what it calls. Lines come from DWARF, so they need *-g* or a debug file.
 
 # GENERAL OPTIONS
 

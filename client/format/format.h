@@ -7,6 +7,7 @@
 typedef struct FormatOptions {
     GroupBy group_by;
     Style style;
+    bool lines;
 } FormatOptions;
 
 /* Appends the profile. Fails with -ENOMEM, or with -E2BIG if it is too large for the format. */

@@ -5,6 +5,7 @@
 
 #include "client/format/diagnosis.h"
 #include "client/format/format.h"
+#include "client/format/report-lines.h"
 #include "client/format/report-tree.h"
 
 #define ROWS_BY_SELF_MAX 20
@@ -246,6 +247,10 @@ int format_report(const Profile *profile, const FormatOptions *options, Buffer *
 
     put_facts(&report);
     r = put_warning(&report);
+    if (r >= 0 && report.totals.samples && options->lines) {
+        put_heading(&report, "Hottest source lines");
+        r = report_put_lines(out, profile, report.style);
+    }
     if (r >= 0 && report.totals.samples) {
         put_rankings(&report);
         r = report_put_tree(out, &report.view, report.style);

@@ -61,6 +61,17 @@ Test(options, lists_add_up_however_they_are_spelled) {
     cr_assert_eq(options.sampling.frequency, 99);
 }
 
+Test(options, names_are_split_at_commas_and_users_become_numbers) {
+    cr_assert_eq(parse("start -u a,b* --unit c --cgroup /x --comm y\tz --uid root,7 8 --uid 0"), 0);
+    cr_assert_eq(options.target.units.n, 3);
+    assert_text(options.target.units.items[1], "b*");
+    assert_text(options.target.cgroups.items[0], "/x");
+    assert_text(options.target.comms.items[0], "y\tz");
+    assert_numbers(&options.target.uids, "0 7 8");
+    assert_refused("start -u a,,b", "units has an empty name");
+    assert_refused("start --uid no-such-user", "no user \"no-such-user\"");
+}
+
 Test(options, sampling_and_output_are_understood) {
     cr_assert_eq(parse("record -a -d 1m30s --name x --no-children -o a -o - --format folded --group-by unit"),
                  0);

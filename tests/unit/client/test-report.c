@@ -193,3 +193,28 @@ Test(report, is_the_same_from_the_saved_json) {
     const char *before = render(), *after = sketch_render(&other, loaded, "report", (FormatOptions){});
     assert_text(after, before);
 }
+
+static uint32_t add_line(uint32_t parent, const char *names, uint32_t line) {
+    ProfileFrame frame = sketch_frame(profile, names);
+    ProfileSource source = profile->sources.items[frame.source];
+
+    source.path = sketch_string(profile, "app.c");
+    source.line = line;
+    cr_assert_geq(profile_add_source(profile, &source, &frame.source), 0);
+    return sketch_node(profile, parent, frame);
+}
+
+Test(report, a_line_adds_up_over_its_callers_and_counts_once_in_a_recursion) {
+    uint32_t call = add_line(add_line(PROFILE_NONE, "walk", 7), "walk", 7);
+
+    sketch_stack(profile, (ProfileStack){.node = add_line(call, "a>hash", 3), .count = 40});
+    sketch_stack(profile, (ProfileStack){.node = add_line(PROFILE_NONE, "b>hash", 3), .count = 30});
+    sketch_stack(profile, (ProfileStack){.node = call, .count = 20});
+    sketch_samples(profile, "stripped", 10);
+
+    assert_lacks(render(), "app.c");
+    const char *text = sketch_render(&out, profile, "report", (FormatOptions){.lines = true});
+    assert_contains(text, "   70.0%   70.0%       70  app.c:3  hash\n"
+                          "   20.0%   60.0%       20  app.c:7  walk\n"
+                          "   10.0%               10  in code without line information");
+}

@@ -1,0 +1,113 @@
+/* A line is its path and number, whichever functions it was compiled into. Its self time is that of the
+ * samples whose innermost source it is. */
+#include <inttypes.h>
+
+#include "client/format/report-lines.h"
+#include "client/format/report-tree.h"
+
+#define ROWS_MAX 30
+
+typedef struct Line {
+    ProfileString path;
+    uint32_t number; /* the fields up to here identify a line */
+    ProfileString function;
+    const ProfileStack *counted; /* the last one in its total, which may pass through it more than once */
+    uint64_t self, total;
+} Line;
+
+typedef struct Lines {
+    VEC(Line) rows;
+    Index index;
+    U32Vec by_source; /* a row, or PROFILE_NONE */
+} Lines;
+
+static void lines_deinit(Lines *lines) {
+    vec_deinit(&lines->rows);
+    index_deinit(&lines->index);
+    vec_deinit(&lines->by_source);
+}
+
+static int lines_collect(Lines *lines, const Profile *profile) {
+    VEC_FOREACH(source, &profile->sources) {
+        Line line = {source->path, source->line, .function = source->function};
+        uint32_t row = PROFILE_NONE;
+
+        if (source->path && source->line &&
+            INDEX_INTERN(&lines->index, &lines->rows, &line, offsetof(Line, function), &row) < 0)
+            return -ENOMEM;
+        if (VEC_PUSH(&lines->by_source, row) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static void lines_count(Lines *lines, const Profile *profile, const ProfileStack *stack) {
+    for (uint32_t node = stack->node; node != PROFILE_NONE; node = profile->nodes.items[node].parent) {
+        uint32_t innermost = profile->frames.items[profile->nodes.items[node].frame].source;
+
+        for (uint32_t at = innermost; at != PROFILE_NONE; at = profile->sources.items[at].inlined_into) {
+            if (lines->by_source.items[at] == PROFILE_NONE)
+                continue;
+
+            Line *line = &lines->rows.items[lines->by_source.items[at]];
+            if (node == stack->node && at == innermost)
+                line->self += stack->count;
+            if (line->counted != stack)
+                line->total += stack->count;
+            line->counted = stack;
+        }
+    }
+}
+
+static int compare_lines(const void *a, const void *b) {
+    const Line *x = a, *y = b;
+
+    return COMPARE(y->self, x->self)
+               ?: COMPARE(y->total, x->total) ?: COMPARE(x->path, y->path) ?: COMPARE(x->number, y->number);
+}
+
+static void put_line(Buffer *out, const Profile *profile, const Line *line, uint64_t samples, Style style) {
+    report_put_share(out, line->self, samples, true, style);
+    report_put_share(out, line->total, samples, false, style);
+    buffer_printf(out, " %8" PRIu64 "  ", line->self);
+    put_inert(out, profile_string(profile, line->path));
+    buffer_printf(out, ":%" PRIu32 "  ", line->number);
+    put_colour(out, style, COLOUR_DIM);
+    put_inert(out, profile_string(profile, line->function));
+    put_colour(out, style, COLOUR_PLAIN);
+    buffer_put_char(out, '\n');
+}
+
+static void put_rest(Buffer *out, uint64_t rest, uint64_t samples, const char *what, Style style) {
+    if (rest == 0)
+        return;
+    report_put_share(out, rest, samples, false, style);
+    put_coloured(out, style, COLOUR_DIM, "%17" PRIu64 "  %s", rest, what);
+    buffer_put_char(out, '\n');
+}
+
+int report_put_lines(Buffer *out, const Profile *profile, Style style) {
+    _cleanup_(lines_deinit) Lines lines = {};
+    uint64_t samples = profile_totals(profile).samples, elsewhere = 0, unknown = samples;
+
+    if (lines_collect(&lines, profile) < 0)
+        return -ENOMEM;
+    if (lines.rows.n && lines.by_source.n)
+        VEC_FOREACH(stack, &profile->stacks)
+            lines_count(&lines, profile, stack);
+    VEC_SORT(&lines.rows, compare_lines);
+
+    put_coloured(out, style, COLOUR_DIM, "%8s%8s%9s  Line", "Self", "Total", "Samples");
+    buffer_put_char(out, '\n');
+    VEC_FOREACH(line, &lines.rows) {
+        unknown -= line->self;
+        if (line->total && line < lines.rows.items + ROWS_MAX)
+            put_line(out, profile, line, samples, style);
+        else
+            elsewhere += line->self;
+    }
+    put_rest(out, elsewhere, samples, "on other lines", style);
+    put_rest(out, unknown, samples, "in code without line information, which -g or a debug file gives",
+             style);
+    return 0;
+}

@@ -4,6 +4,7 @@ sandbox_dep = declare_dependency(link_with: libsandbox, dependencies: sandbox_de
 
 worker_deps = [channel_dep, cfi_dep, dependency('libelf'), dependency('liblzma')]
 libworker = static_library('worker',
+  'jit.c', 'jit-code.c', 'jit-dump.c', 'jit-map.c',
   'arch.c', 'cache.c', 'elf-symbols.c', 'image.c', 'names.c', 'plt.c', 'serve.c', 'symbol-index.c',
   'side-files.c',
   dependencies: worker_deps,

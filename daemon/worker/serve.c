@@ -3,6 +3,7 @@
 #include "daemon/helper/channel.h"
 #include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/cache.h"
+#include "daemon/worker/jit.h"
 #include "daemon/worker/side-files.h"
 
 static int take_file(Cache *cache, HelperCall *call, CachedFile **ret) {
@@ -123,6 +124,7 @@ int serve_requests(void) {
     static HelperHandler *const handlers[WORKER_OPERATION_COUNT] = {
         [WORKER_INSPECT] = handle_inspect,
         [WORKER_NAME] = handle_name,
+        [WORKER_NAME_GENERATED] = jit_handle_name,
         [WORKER_LINKS] = handle_links,
     };
     _cleanup_(cache_deinit) Cache cache = {};

@@ -1,0 +1,156 @@
+/* Names for generated code. The files are copied afresh for each request, and never mapped: their runtime is
+ * still appending to them, and may rewrite them from the start. */
+#include "daemon/worker/jit.h"
+
+#include <sys/stat.h>
+
+#include "daemon/worker/jit-code.h"
+
+/* A process has a map and a jitdump at most. */
+#define FILES_MAX 2
+/* Records can only be found from the first. A jitdump that has more before its end gives no names. */
+#define SKIPPED_RECORDS_MAX (4 * MIB)
+
+typedef struct JitFile {
+    Buffer header, body;
+    bool is_dump;
+} JitFile;
+
+typedef struct Request {
+    JitFile files[FILES_MAX];
+    size_t n_files;
+    JitCode code;
+    U64Vec addresses;
+    bool is_cut;
+} Request;
+
+static void request_deinit(Request *request) {
+    ARRAY_FOREACH(file, request->files) {
+        buffer_deinit(&file->header);
+        buffer_deinit(&file->body);
+    }
+    jit_code_deinit(&request->code);
+    vec_deinit(&request->addresses);
+}
+
+static Cursor bytes_of(const Buffer *buffer) {
+    return cursor_of(buffer->bytes, buffer->size);
+}
+
+/* Appends as much of the range as the file still has. */
+static int read_range(int fd, uint64_t start, uint64_t end, Buffer *out) {
+    while (start < end) {
+        char *room = buffer_reserve(out, end - start);
+        if (!room)
+            return -ENOMEM;
+
+        ssize_t n = pread(fd, room, end - start, (off_t)start);
+        if (n <= 0)
+            return n < 0 ? -errno : 0;
+        out->size += (size_t)n;
+        start += (uint64_t)n;
+    }
+    return 0;
+}
+
+/* The first record from which the rest fits, or the end. */
+static uint64_t skip_records(int fd, uint64_t start, uint64_t end) {
+    for (size_t n = 0; start + JIT_FILE_MAX_BYTES < end; n++) {
+        uint8_t head[2 * sizeof(uint32_t)];
+
+        if (n == SKIPPED_RECORDS_MAX || pread(fd, head, sizeof(head), (off_t)start) != sizeof(head))
+            return end;
+
+        uint32_t size = jit_dump_record_size(cursor_of(head, sizeof(head)));
+        if (!size)
+            return end;
+        start += size;
+    }
+    return start;
+}
+
+static void drop_first_line(Buffer *text) {
+    const char *end = text->size ? memchr(text->bytes, '\n', text->size) : NULL;
+
+    text->size = end ? text->size - (size_t)(end + 1 - text->bytes) : 0;
+    if (end)
+        memmove(text->bytes, end + 1, text->size);
+}
+
+static int copy_file(Request *request, int fd) {
+    struct stat status;
+
+    if (request->n_files == FILES_MAX)
+        return -EINVAL;
+    if (fstat(fd, &status) < 0)
+        return -errno;
+
+    JitFile *file = &request->files[request->n_files++];
+    int r = read_range(fd, 0, JITDUMP_HEADER_BYTES, &file->header);
+    if (r < 0)
+        return r;
+
+    uint64_t start = jit_dump_header_size(bytes_of(&file->header)), end = (uint64_t)status.st_size;
+    bool is_cut = start + JIT_FILE_MAX_BYTES < end;
+    file->is_dump = start > 0;
+    request->is_cut |= is_cut;
+    if (is_cut)
+        start = file->is_dump ? skip_records(fd, start, end) : end - JIT_FILE_MAX_BYTES;
+
+    r = read_range(fd, start, end, &file->body);
+    if (is_cut && !file->is_dump)
+        drop_first_line(&file->body);
+    return r;
+}
+
+static int copy_parcel(Request *request, int parcel_fd) {
+    _cleanup_(fd_set_deinit) FdSet fds = {};
+
+    int r = parcel_peek(parcel_fd, &fds);
+    for (size_t i = 0; r >= 0 && i < fds.n; i++)
+        r = copy_file(request, fds.fds[i]);
+    return r;
+}
+
+/* A jitdump has lines too, so it comes last and wins. */
+static int read_files(Request *request) {
+    int r = 0;
+
+    ARRAY_FOREACH(file, request->files)
+        if (r >= 0 && !file->is_dump)
+            r = jit_read_map(&request->code, bytes_of(&file->body));
+    ARRAY_FOREACH(file, request->files)
+        if (r >= 0 && file->is_dump)
+            r = jit_read_dump(&request->code, bytes_of(&file->header), bytes_of(&file->body));
+    return r;
+}
+
+static const char *describe(const Request *request) {
+    if (request->is_cut)
+        return "the perf map or jitdump is too large, so only its latest entries were read";
+    if (request->code.is_corrupt)
+        return "the perf map or jitdump has malformed entries, which were ignored";
+    if (request->code.is_unfinished)
+        return "the perf map or jitdump ends in a half-written entry, which was ignored";
+    return "";
+}
+
+int jit_handle_name(_unused_ void *userdata, HelperCall *call) {
+    _cleanup_(request_deinit) Request request = {};
+    int r = 0;
+
+    cursor_u64(&call->request); /* the key */
+    if (call->request.failed || call->request.left % sizeof(uint64_t) != 0)
+        return -EINVAL;
+    while (r >= 0 && call->request.left)
+        r = VEC_PUSH(&request.addresses, cursor_u64(&call->request));
+    for (size_t i = 0; r >= 0 && i < call->request_fds.n; i++)
+        r = copy_parcel(&request, call->request_fds.fds[i]);
+    if (r >= 0)
+        r = read_files(&request);
+    if (r < 0)
+        return r;
+
+    buffer_put_string(&call->reply, describe(&request));
+    return jit_put_sources(&request.code, &request.addresses, &call->reply);
+}

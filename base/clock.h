@@ -32,6 +32,11 @@ static inline uint64_t monotonic_ns(void) {
     return clock_ns(CLOCK_MONOTONIC);
 }
 
+/* What the wall clock read at that monotonic time, if it has not been set since. */
+static inline uint64_t realtime_of(uint64_t time_ns) {
+    return time_ns + (clock_ns(CLOCK_REALTIME) - monotonic_ns());
+}
+
 /* The CPU time of all of a process's threads, or 0 if it is gone. Never waits for the process. */
 static inline uint64_t process_cpu_ns(pid_t pid) {
     clockid_t clock;

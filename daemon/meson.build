@@ -10,7 +10,7 @@ daemon_deps = [proto_dep, channel_dep, unwind_dep, bpf_dep, dependency('libevent
 libdaemon = static_library('daemon',
   'config.c',
   'helper/child.c', 'helper/pool.c',
-  'model/address-space.c', 'model/checker.c', 'model/model.c', 'model/process.c', 'model/scanner.c',
+  'model/address-space.c', 'model/cgroups.c', 'model/checker.c', 'model/model.c', 'model/process.c', 'model/scanner.c',
   'ring/collector.c', 'ring/cpu.c', 'ring/decode.c', 'ring/events.c', 'ring/merge.c', 'ring/ring.c',
   'server/caller.c', 'server/connection.c', 'server/method-profile.c', 'server/method-sessions.c',
   'server/method-start.c', 'server/method-status.c', 'server/methods.c', 'server/server.c',
@@ -18,7 +18,7 @@ libdaemon = static_library('daemon',
   'session/refusal.c', 'session/report.c', 'session/session.c', 'session/sessions.c', 'session/tally.c',
   'session/target.c',
   'symbol/binary.c', 'symbol/catalog.c', 'symbol/kernel.c', 'symbol/lookup.c', 'symbol/module.c',
-  'symbol/names.c',
+  'symbol/generated.c', 'symbol/names.c', 'symbol/search.c',
   dependencies: daemon_deps,
 )
 daemon_dep = declare_dependency(link_with: libdaemon, dependencies: daemon_deps)

@@ -25,6 +25,18 @@ typedef enum OpenerOperation {
     OPENER_KERNEL_SYMBOLS,
     /* Request: u32 tid, u64 address, u64 size. Reads those pages of its memory, so that they are present. */
     OPENER_TOUCH,
+    /* Request: FileInfo, and its parcel. Fails with -ESTALE if the file has been written to since. */
+    OPENER_CHECK,
+    /* Request: Lineage, Author of the files so far, FileInfo of the binary, then to the end pairs of u8 (1
+     * for a path under our root, 0 under the process's) and path. Reply: Author, then u32 position and
+     * FileInfo of each that was found; and if any was, a parcel of them. */
+    OPENER_FIND,
+    /* Request: JitRequest, path of the jitdump or "", and from the second time on the parcel of directories.
+     * Reply: Author, then FileInfo of each file found. The first time, a parcel of the process's root and
+     * /tmp, which keeps them within reach after it has exited. If any file was found, a parcel of them. */
+    OPENER_FIND_JIT,
+    /* Request: u64 cgroup ID, u32 tid that was seen in it. Reply: its path. */
+    OPENER_CGROUP,
     OPENER_OPERATION_COUNT,
 } OpenerOperation;
 
@@ -58,13 +70,24 @@ typedef struct ScannedMap {
 
 #define OPEN_RELATIVES_MAX 4
 
+/* Through whom to look for a process's files, and on whose behalf. */
+typedef struct Lineage {
+    uint32_t uid, account;
+    /* The sampled thread, then the process and its ancestors. Unused ones are 0. */
+    uint32_t tids[OPEN_RELATIVES_MAX + 2];
+} Lineage;
+
 typedef struct OpenRequest {
     ScannedMap map;
     uint64_t mapped_realtime_ns;
-    uint32_t account;
-    /* Through whom to look: the sampled thread, then the process and its ancestors. Unused ones are 0. */
-    uint32_t tids[OPEN_RELATIVES_MAX + 1];
+    Lineage lineage;
 } OpenRequest;
+
+typedef struct JitRequest {
+    Lineage lineage;
+    uint64_t start_realtime_ns; /* an older file is an earlier process's */
+    uint64_t own_pid;           /* in the process's own namespace */
+} JitRequest;
 
 /* Who could have written a file: a uid, or a number above them all for a file that needs a worker to itself.
  */
@@ -73,7 +96,7 @@ typedef uint64_t Author;
 
 /* Equal ones are the same file with the same contents. */
 typedef struct FileInfo {
-    uint64_t device, inode, change_ns, size;
+    uint64_t device, inode, change_ns, modify_ns, size;
     Author author;
 } FileInfo;
 

@@ -33,13 +33,16 @@ Process *model_find(Model *model, uint32_t pid) {
 Process *model_get(Model *model, uint32_t pid, uint64_t start_ns, uint64_t now_ns) {
     Process *process = model_find(model, pid);
 
-    if (process && start_ns <= process->known_ns)
+    if (process && start_ns <= process->known_ns) {
+        process->start_ns = process->start_ns ?: start_ns;
         return process;
+    }
     if (process)
         forget(model, process);
 
     if (process_new(pid, MAX(start_ns, now_ns), &process) < 0)
         return NULL;
+    process->start_ns = start_ns;
     process->epoch = model->epoch;
     if (idmap_put(&model->processes, pid, process) < 0) {
         process_unref(process);

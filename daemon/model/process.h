@@ -19,6 +19,7 @@ typedef struct Process {
     uint64_t parent_seen_ns; /* when that was so */
     uint64_t known_ns;       /* it had started by then: a process that started later is another */
     bool fork_seen;          /* it started at known_ns */
+    uint64_t start_ns;       /* when it started, roughly; or 0 */
     uint64_t exited_ns;      /* or 0 */
     Link exited_link;
 

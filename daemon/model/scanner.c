@@ -99,6 +99,7 @@ static int apply_snapshot(const Scan *scan, Cursor *snapshot, uint64_t now_ns) {
         return -ESRCH;
 
     process->identity = info.identity;
+    process->start_ns = process->start_ns ?: info.process_start_ns;
     if (!process->parent_pid) {
         process->parent_pid = info.parent_pid;
         process->parent_seen_ns = scan->started_ns;

@@ -57,7 +57,8 @@ static bool is_mapped_file(int fd, const FileInfo *info, const ScannedMap *map) 
 /* Takes over path_fd, which may be a negative errno. */
 static int open_checked(int path_fd, const OpenRequest *request, FileInfo *ret) {
     _cleanup_(closep) int owned_path_fd = path_fd;
-    _cleanup_(closep) int fd = path_fd < 0 ? path_fd : path_reopen(owned_path_fd, request->account, ret);
+    _cleanup_(closep) int fd =
+        path_fd < 0 ? path_fd : path_reopen(owned_path_fd, request->lineage.account, ret);
 
     return fd < 0 || is_mapped_file(fd, ret, &request->map) ? TAKE_FD(fd) : -ESTALE;
 }
@@ -93,24 +94,22 @@ static int open_by_path(int dir_fd, const char *root, const char *path, const Op
 }
 
 /* A library that is unloaded, overwritten and loaded again keeps its inode. */
-static bool was_rewritten(int fd, const FileInfo *info, const OpenRequest *request) {
-    struct stat status;
-
-    return info->change_ns > request->mapped_realtime_ns && fstat(fd, &status) == 0 &&
-           timespec_to_ns(status.st_mtim) == info->change_ns && info->change_ns <= clock_ns(CLOCK_REALTIME);
+static bool was_rewritten(const FileInfo *info, const OpenRequest *request) {
+    return info->change_ns > request->mapped_realtime_ns && info->modify_ns == info->change_ns &&
+           info->change_ns <= clock_ns(CLOCK_REALTIME);
 }
 
 static int open_mapped_file(const OpenRequest *request, const char *path, FileInfo *ret) {
     int fd = -ENOENT;
 
-    for (size_t i = 0; i < ELEMENTSOF(request->tids) && request->tids[i]; i++) {
-        _cleanup_(closep) int dir_fd = procfs_open(request->tids[i]);
+    for (size_t i = 0; i < ELEMENTSOF(request->lineage.tids) && request->lineage.tids[i]; i++) {
+        _cleanup_(closep) int dir_fd = procfs_open(request->lineage.tids[i]);
         if (dir_fd < 0)
             continue;
 
         /* Only the first two are the process itself. */
         if (i < 2 && (fd = open_through_mapping(dir_fd, request, ret)) >= 0) {
-            if (!was_rewritten(fd, ret, request))
+            if (!was_rewritten(ret, request))
                 return fd;
             close(fd);
             return -ESTALE;
@@ -137,6 +136,25 @@ static int open_vdso(FileInfo *ret) {
         return -errno;
     *ret = (FileInfo){.size = map.end - map.start, .author = AUTHOR_ROOT};
     return TAKE_FD(fd);
+}
+
+int opener_check(void *userdata, HelperCall *call) {
+    _cleanup_(fd_set_deinit) FdSet files = {};
+    struct stat status;
+    FileInfo info;
+
+    cursor_read(&call->request, &info, sizeof(info));
+    int r = call->request_fds.n ? parcel_peek(call->request_fds.fds[0], &files) : -EBADF;
+    if (r < 0)
+        return r;
+    if (!files.n || fstat(files.fds[0], &status) < 0)
+        return -EBADF;
+
+    /* Not the change time: deleting the file alters that too. */
+    return !info.inode ||
+                   ((uint64_t)status.st_size == info.size && timespec_to_ns(status.st_mtim) == info.modify_ns)
+               ? 0
+               : -ESTALE;
 }
 
 int opener_open(void *userdata, HelperCall *call) {

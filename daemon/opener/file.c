@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/macro.h"
 #include "daemon/opener/file.h"
 
@@ -25,12 +26,22 @@ int path_open_in_root(int root_fd, const char *path) {
     }
 }
 
+static Author unique_author(uint64_t a, uint64_t b) {
+    uint64_t parts[] = {a, b};
+
+    return UINT64_C(1) << 62 | hash_bytes(parts, sizeof(parts), 0) >> 2;
+}
+
+Author author_of_both(Author a, Author b) {
+    return unique_author(a, ~b);
+}
+
 static Author author_of(const struct stat *status, const struct statfs *system, uint32_t account) {
     /* A FUSE server makes up owners, inodes and times, and the next mount reuses its device. */
     if (system->f_type == FUSE_SUPER_MAGIC)
         return UINT64_C(1) << 63 | (uint64_t)(minor(status->st_dev) & 0xfffff) << 32 | account;
     if ((status->st_mode & S_IWOTH) || ((status->st_mode & S_IWGRP) && status->st_gid != 0))
-        return UINT64_C(1) << 62 | ((status->st_dev << 40 ^ status->st_ino) & ((UINT64_C(1) << 62) - 1));
+        return unique_author(status->st_dev, status->st_ino);
     return status->st_uid;
 }
 
@@ -51,7 +62,11 @@ int path_reopen(int path_fd, uint32_t account, FileInfo *ret) {
     if (fd < 0)
         return -errno;
 
-    *ret = (FileInfo){status.st_dev, status.st_ino, timespec_to_ns(status.st_ctim), (uint64_t)status.st_size,
+    *ret = (FileInfo){status.st_dev,
+                      status.st_ino,
+                      timespec_to_ns(status.st_ctim),
+                      timespec_to_ns(status.st_mtim),
+                      (uint64_t)status.st_size,
                       author_of(&status, &system, account)};
     return fd;
 }

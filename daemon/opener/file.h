@@ -8,5 +8,8 @@
  * descriptor. */
 int path_open_in_root(int root_fd, const char *path);
 
+/* For a worker that has to hold files of both: it will hold no others. */
+Author author_of_both(Author a, Author b);
+
 /* Returns a readable descriptor for an O_PATH one. `account` is the user on whose behalf it is opened. */
 int path_reopen(int path_fd, uint32_t account, FileInfo *ret);

@@ -118,6 +118,7 @@ int task_identify(int dir_fd, TaskInfo *ret) {
     if (r < 0)
         return r;
     info.process_start_ns = leader.start_ns;
+    info.identity.cgroup_id = task_cgroup_id(dir_fd);
     *ret = info;
     return 0;
 }

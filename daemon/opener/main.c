@@ -19,7 +19,9 @@ int main(void) {
         [OPENER_CENSUS] = opener_census,     [OPENER_SCAN] = opener_scan,
         [OPENER_IDENTIFY] = opener_identify, [OPENER_IDENTIFY_CALLER] = opener_identify_caller,
         [OPENER_OPEN] = opener_open,         [OPENER_KERNEL_SYMBOLS] = opener_kernel_symbols,
-        [OPENER_TOUCH] = opener_touch,
+        [OPENER_TOUCH] = opener_touch,       [OPENER_CHECK] = opener_check,
+        [OPENER_FIND] = opener_find,         [OPENER_FIND_JIT] = opener_find_jit,
+        [OPENER_CGROUP] = opener_cgroup,
     };
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);

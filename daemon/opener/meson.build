@@ -1,6 +1,7 @@
 profd_opener = executable('profd-opener',
-  'binary.c', 'file.c', 'identify.c', 'kallsyms.c', 'main.c', 'procfs.c', 'scan.c',
-  dependencies: channel_dep,
+  'binary.c', 'cgroup.c', 'file.c', 'find.c', 'identify.c', 'kallsyms.c', 'main.c', 'procfs.c', 'scan.c',
+  'side-file.c',
+  dependencies: [channel_dep, dependency('libcap')],
   install: true,
   install_dir: helper_dir,
 )

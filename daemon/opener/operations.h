@@ -6,11 +6,16 @@
 
 HelperHandler opener_census, opener_scan, opener_touch;
 HelperHandler opener_identify, opener_identify_caller;
-HelperHandler opener_open;
+HelperHandler opener_open, opener_check;
+HelperHandler opener_find, opener_find_jit;
+HelperHandler opener_cgroup;
 HelperHandler opener_kernel_symbols;
 
 /* What /proc says of the task whose directory this is. */
 int task_identify(int dir_fd, TaskInfo *ret);
+
+/* The ID of its cgroup in the unified hierarchy, or 0. */
+uint64_t task_cgroup_id(int dir_fd);
 
 /* Adds a parcel with these descriptors to the reply. */
 int reply_with_parcel(HelperCall *call, const FdSet *fds);

@@ -5,6 +5,9 @@
 #include "daemon/session/launch.h"
 #include "proto/varlink.h"
 
+/* Each is matched against every sample. */
+#define TARGET_NAMES_MAX 32
+#define TARGET_NAME_MAX_BYTES 512
 /* Keeps the end of any session within 64 bits. */
 #define DURATION_MAX_US (3650 * NS_PER_DAY / NS_PER_US)
 
@@ -47,12 +50,35 @@ static int read_ids(json_object *target, const char *key, U32Vec *ids, Refusal *
 
     for (size_t i = 0; i < json_length(array); i++) {
         uint64_t id = json_object_get_uint64(json_object_array_get_idx(array, i));
-        if (id > INT32_MAX)
+        if (id >= UINT32_MAX)
             return refuse(refusal, "OutOfRange", "One of the %s is too large to exist.", key);
         if (!u32_vec_contains(ids, (uint32_t)id) && VEC_PUSH(ids, (uint32_t)id) < 0)
             return -ENOMEM;
     }
     return 0;
+}
+
+static int read_names(json_object *target, const char *key, int (*add)(Target *, const char *),
+                      Launch *launch) {
+    json_object *array = json_get(target, key);
+    int r = 0;
+
+    if (json_length(array) > TARGET_NAMES_MAX)
+        return refuse(&launch->refusal, "OutOfRange", "A target can name %d %s at most. Use a pattern.",
+                      TARGET_NAMES_MAX, key);
+
+    for (size_t i = 0; r >= 0 && i < json_length(array); i++) {
+        const char *name = json_as_string(json_object_array_get_idx(array, i));
+        if (!*name || strlen(name) > TARGET_NAME_MAX_BYTES)
+            return refuse(&launch->refusal, "OutOfRange", "Each of the %s must have 1 to %d bytes.", key,
+                          TARGET_NAME_MAX_BYTES);
+        r = add(&launch->session->target, name);
+    }
+    return r;
+}
+
+static bool names_tasks(const Launch *launch) {
+    return launch->pids.n || launch->tids.n || target_selects_by_name(&launch->session->target);
 }
 
 static int read_target(json_object *target, Launch *launch) {
@@ -63,7 +89,15 @@ static int read_target(json_object *target, Launch *launch) {
         r = read_ids(target, "tids", &launch->tids, &launch->refusal);
     if (r >= 0)
         r = read_ids(target, "cpus", &to->cpus, &launch->refusal);
-    if (r >= 0 && !launch->pids.n && !launch->tids.n && !to->cpus.n && !json_get_bool(target, "all"))
+    if (r >= 0)
+        r = read_ids(target, "uids", &to->uids, &launch->refusal);
+    if (r >= 0)
+        r = read_names(target, "units", target_add_unit, launch);
+    if (r >= 0)
+        r = read_names(target, "cgroups", target_add_cgroup, launch);
+    if (r >= 0)
+        r = read_names(target, "comms", target_add_comm, launch);
+    if (r >= 0 && !names_tasks(launch) && !to->cpus.n && !json_get_bool(target, "all"))
         return refuse(&launch->refusal, "OutOfRange", "The target is empty. Name some pids, or ask for all.");
     to->children = !json_get(target, "children") || json_get_bool(target, "children");
     return r;
@@ -95,7 +129,7 @@ static int read_parameters(const Call *call, Launch *launch) {
     if (duration_us > DURATION_MAX_US)
         return refuse(&launch->refusal, "OutOfRange", "The duration is too long. Choose a shorter one.");
 
-    session->frequency = launch->pids.n || launch->tids.n ? FREQUENCY_DEFAULT : FREQUENCY_DEFAULT_ALL;
+    session->frequency = names_tasks(launch) ? FREQUENCY_DEFAULT : FREQUENCY_DEFAULT_ALL;
     if (json_get(parameters, "frequency"))
         session->frequency = (uint32_t)MIN(json_get_u64(parameters, "frequency"), UINT32_MAX);
     session->user_only = json_get_bool(parameters, "user_only");

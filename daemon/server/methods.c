@@ -6,6 +6,7 @@ typedef enum FieldType {
     FIELD_NUMBER,
     FIELD_NUMBERS,
     FIELD_STRING,
+    FIELD_STRINGS,
     FIELD_OBJECT,
 } FieldType;
 
@@ -59,8 +60,11 @@ static void method_get_interface_description(Call *call) {
     { name, FIELD_##type, NULL }
 
 static const Field target_fields[] = {
-    FIELD("pids", NUMBERS), FIELD("tids", NUMBERS),  FIELD("cpus", NUMBERS),
-    FIELD("all", BOOL),     FIELD("children", BOOL), {},
+    FIELD("pids", NUMBERS),    FIELD("tids", NUMBERS),
+    FIELD("cpus", NUMBERS),    FIELD("units", STRINGS),
+    FIELD("cgroups", STRINGS), FIELD("comms", STRINGS),
+    FIELD("uids", NUMBERS),    FIELD("all", BOOL),
+    FIELD("children", BOOL),   {},
 };
 static const Field start_fields[] = {
     {"target", FIELD_OBJECT, target_fields},
@@ -100,6 +104,11 @@ static bool has_type(json_object *value, FieldType type) {
     case FIELD_NUMBERS:
         for (size_t i = 0; i < json_length(value); i++)
             if (json_as_u64(json_object_array_get_idx(value, i), &number) < 0)
+                return false;
+        return json_object_is_type(value, json_type_array);
+    case FIELD_STRINGS:
+        for (size_t i = 0; i < json_length(value); i++)
+            if (!json_as_string(json_object_array_get_idx(value, i)))
                 return false;
         return json_object_is_type(value, json_type_array);
     case FIELD_STRING:

@@ -59,7 +59,8 @@ static int export_module(ModulePart *part, Profile *profile) {
         snprintf(failure, sizeof(failure), "names are missing, because %s",
                  store_describe_failure(part->lookup.error));
     if (note_problem(profile, module, binary ? binary->note : "") < 0 ||
-        note_problem(profile, module, module->note) < 0 || note_problem(profile, module, failure) < 0)
+        note_problem(profile, module, module->note) < 0 ||
+        note_problem(profile, module, part->lookup.note) < 0 || note_problem(profile, module, failure) < 0)
         return -ENOMEM;
     return add_file(profile, module->path, binary ? binary->build_id : "", &part->file);
 }
@@ -94,7 +95,7 @@ static int fill_user_frame(const Export *export, const Module *module, Profile *
     frame->file = part->file;
     if (module->binary)
         frame->function_address = unwind_table_function(module->binary->table, address);
-    return names_export(&module->names, address, profile, &frame->source);
+    return names_export(lookup_names(&part->lookup), address, profile, &frame->source);
 }
 
 static int export_frame(const Export *export, const TallyFrame *row, Profile *profile, uint32_t *ret) {

@@ -22,12 +22,23 @@ static void describe_ids(Buffer *text, const char *kind, const U32Vec *ids) {
         buffer_printf(text, " and %zu more", ids->n - DESCRIBED_IDS_MAX);
 }
 
+static void describe_names(Buffer *text, const char *kind, const StringVec *names) {
+    if (names->n)
+        buffer_printf(text, "%s%s ", text->size ? "; " : "", kind);
+    for (size_t i = 0; i < names->n; i++)
+        buffer_printf(text, "%s%s", i ? ", " : "", *names->items[i] ? names->items[i] : "/");
+}
+
 static void describe(const Launch *launch) {
     _cleanup_(buffer_deinit) Buffer text = {};
     Session *session = launch->session;
 
     describe_ids(&text, "pid", &launch->pids);
     describe_ids(&text, "tid", &launch->tids);
+    describe_names(&text, "unit", &session->target.units);
+    describe_names(&text, "cgroup", &session->target.cgroups);
+    describe_names(&text, "command", &session->target.comms);
+    describe_ids(&text, "uid", &session->target.uids);
     if (!text.size)
         buffer_put_text(&text, viewer_is_admin(session->viewer, launch->sessions->config)
                                    ? "all processes"

@@ -9,7 +9,7 @@ typedef struct Passage {
     Sample sample;
     char process_comm[COMM_SIZE];
     AddressSpace *space;
-    bool needs_scan, needs_identity;
+    bool needs_identity, needs_scan, has_scanned;
     bool in_exec; /* perhaps: the process has not been seen running since it executed */
     bool hurried; /* it may not wait */
 
@@ -32,25 +32,42 @@ static void drop_taker(Passage *passage, size_t i) {
     session_unref(session);
 }
 
+/* For labels and for choosing, never for access. */
+static const Identity *last_seen(const Passage *passage) {
+    return passage->sample.identity.flags & IDENTITY_KNOWN ? &passage->sample.identity
+                                                           : &passage->sighting.process->identity;
+}
+
+static const char *process_comm(const Passage *passage) {
+    return *passage->process_comm ? passage->process_comm : passage->sighting.process->comm;
+}
+
+static const char *thread_comm(const Passage *passage) {
+    return *passage->sample.comm ? passage->sample.comm
+                                 : process_thread_comm(passage->sighting.process, passage->sighting.tid);
+}
+
+static bool admits(const Passage *passage, Session *session, const Cgroup *cgroup) {
+    if (!target_matches_task(&session->target, last_seen(passage)->uid, cgroup, process_comm(passage),
+                             thread_comm(passage)))
+        return false;
+    if (viewer_access(session->viewer, passage->pipeline->sessions->config, &passage->sample.identity) ==
+        ACCESS_GRANTED)
+        return true;
+
+    /* Of what other users do, not even a count is told. */
+    session->n_withheld += session->target.has_family || viewer_owns(session->viewer, last_seen(passage));
+    return false;
+}
+
 /* Returns whether any taker is left. */
-static bool authorise(Passage *passage) {
-    const Identity *task = &passage->sample.identity;
+static bool authorise(Passage *passage, const Cgroup *cgroup) {
     bool any = false;
 
     for (size_t i = 0; i < passage->n_takers; i++) {
-        Session *session = passage->takers[i];
-        if (!session)
-            continue;
-        if (viewer_access(session->viewer, passage->pipeline->sessions->config, task) == ACCESS_GRANTED) {
-            any = true;
-            continue;
-        }
-
-        /* Of what other users do, not even a count is told. */
-        const Identity *last_seen =
-            task->flags & IDENTITY_KNOWN ? task : &passage->sighting.process->identity;
-        session->n_withheld += session->target.has_family || viewer_owns(session->viewer, last_seen);
-        drop_taker(passage, i);
+        if (passage->takers[i] && !admits(passage, passage->takers[i], cgroup))
+            drop_taker(passage, i);
+        any |= passage->takers[i] != NULL;
     }
     return any;
 }
@@ -132,7 +149,8 @@ static int unwind_user(Passage *passage, Frame *frames, Unwound *ret) {
     return r;
 }
 
-static void count(const Passage *passage, Session *session, Frame *user_frames, Unwound unwound) {
+static void count(const Passage *passage, Session *session, const Cgroup *cgroup, Frame *user_frames,
+                  Unwound unwound) {
     const Process *process = passage->sighting.process;
     const Sample *sample = &passage->sample;
     size_t n_kernel = session->user_only ? 0 : sample->n_kernel_frames;
@@ -147,9 +165,11 @@ static void count(const Passage *passage, Session *session, Frame *user_frames, 
         .time_ns = passage->sighting.time_ns,
         .pid = process->pid,
         .tid = passage->sighting.tid,
-        .uid = sample->identity.flags & IDENTITY_KNOWN ? sample->identity.uid : process->identity.uid,
-        .process_comm = *passage->process_comm ? passage->process_comm : process->comm,
-        .thread_comm = *sample->comm ? sample->comm : process_thread_comm(process, passage->sighting.tid),
+        .uid = last_seen(passage)->uid,
+        .process_comm = process_comm(passage),
+        .thread_comm = thread_comm(passage),
+        .unit = cgroup->unit,
+        .cgroup = cgroup->path,
         .frames = user_frames - n_kernel,
         .n_frames = n_kernel + unwound.n_frames,
         .truncation = n_kernel == KERNEL_FRAMES_MAX ? TRUNCATION_DEPTH : unwound.truncation,
@@ -177,14 +197,16 @@ static bool identify(Passage *passage) {
 }
 
 /* Returns false if the waiter now waits. It does so for one scan only, whatever comes of that. */
-static bool complete_space(Passage *passage, bool scanned) {
+static bool complete_space(Passage *passage) {
     Process *process = passage->sighting.process;
 
     if (!passage->needs_scan)
         return true;
-    if (!scanned && !passage->hurried &&
-        scanner_demand(passage->pipeline->sessions->scanner, process, &passage->waiter))
+    if (!passage->has_scanned && !passage->hurried &&
+        scanner_demand(passage->pipeline->sessions->scanner, process, &passage->waiter)) {
+        passage->has_scanned = true;
         return false;
+    }
 
     passage->needs_scan = false;
     if (process->complete && process->n_execs == passage->sighting.n_execs) {
@@ -195,23 +217,26 @@ static bool complete_space(Passage *passage, bool scanned) {
 }
 
 /* Returns false if the waiter now waits. */
-static bool advance(Passage *passage, bool woken) {
+static bool advance(Passage *passage) {
     Frame *user_frames = passage->pipeline->frames + KERNEL_FRAMES_MAX;
-    bool scanned = woken && !passage->needs_identity;
     Unwound unwound;
 
     if (!identify(passage))
         return false;
-    if (!authorise(passage))
+    const Cgroup *cgroup = cgroups_find(passage->pipeline->cgroups, last_seen(passage)->cgroup_id,
+                                        passage->sighting.tid, passage->hurried ? NULL : &passage->waiter);
+    if (!cgroup)
+        return false;
+    if (!authorise(passage, cgroup))
         return true;
-    if (!complete_space(passage, scanned) || unwind_user(passage, user_frames, &unwound) < 0 ||
+    if (!complete_space(passage) || unwind_user(passage, user_frames, &unwound) < 0 ||
         !read_kernel_frames(passage, user_frames))
         return false;
 
     passage->pipeline->truncations[unwound.truncation]++;
     for (size_t i = 0; i < passage->n_takers; i++)
         if (passage->takers[i])
-            count(passage, passage->takers[i], user_frames, unwound);
+            count(passage, passage->takers[i], cgroup, user_frames, unwound);
     return true;
 }
 
@@ -229,7 +254,7 @@ static void copy_free(Passage *copy) {
 static void on_woken(Waiter *waiter) {
     Passage *copy = CONTAINER_OF(waiter, Passage, waiter);
 
-    if (advance(copy, true))
+    if (advance(copy))
         copy_free(copy);
 }
 
@@ -333,9 +358,9 @@ static void apply_sample(Pipeline *pipeline, const Record *record) {
     if (!*sample->comm)
         text_copy(passage.sample.comm, COMM_SIZE, process_thread_comm(process, record->tid));
 
-    if (!advance(&passage, false) && make_wait(&passage) < 0) {
+    if (!advance(&passage) && make_wait(&passage) < 0) {
         passage.hurried = true;
-        advance(&passage, false);
+        advance(&passage);
     }
     address_space_unref(passage.space);
 }

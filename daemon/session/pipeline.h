@@ -15,10 +15,11 @@ typedef enum LossCause {
     LOSS_CAUSE_COUNT,
 } LossCause;
 
-/* Starts zeroed, but for the first two. */
+/* Starts zeroed, but for the first three. */
 typedef struct Pipeline {
     Sessions *sessions;
     Catalog *catalog;
+    Cgroups *cgroups;
 
     List waiting;
     Quota waiting_bytes;

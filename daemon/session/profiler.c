@@ -64,6 +64,8 @@ int profiler_new(struct event_base *loop, const Config *config, Profiler **ret) 
     sessions_init(&p->sessions);
     p->pipeline.sessions = &p->sessions;
     p->pipeline.catalog = p->catalog;
+    p->pipeline.cgroups = &p->cgroups;
+    p->cgroups.openers = p->openers;
     *ret = TAKE_PTR(p);
     return 0;
 }
@@ -75,6 +77,7 @@ void profiler_free(Profiler *profiler) {
     pipeline_deinit(&profiler->pipeline);
     quota_deinit(&profiler->sessions.quota);
     model_deinit(&profiler->model);
+    cgroups_deinit(&profiler->cgroups);
     kernel_symbols_free(profiler->kernel);
     scanner_free(profiler->scanner);
     catalog_free(profiler->catalog);

@@ -13,6 +13,7 @@ typedef struct Profiler {
     Collector *collector;
     Model model;
     Scanner *scanner;
+    Cgroups cgroups;
     KernelSymbols *kernel;
     Catalog *catalog;
     Sessions sessions;

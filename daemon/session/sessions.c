@@ -143,7 +143,7 @@ void session_end(Session *session, const char *reason) {
     session->ended = reason;
     list_remove(&sessions->running, &session->running_link);
     update_wanted(sessions, session);
-    target_deinit(&session->target);
+    target_forget_family(&session->target);
     collector_release_lane(sessions->collector, session->lane);
     arm(session, RESULT_KEPT_NS);
     waiters_wake(&session->end_waiters);

@@ -98,6 +98,8 @@ static int get_thread(Profile *rows, const Stack *stack, uint32_t *ret) {
 
     if (profile_add_string(rows, stack->process_comm, &process.comm) < 0 ||
         profile_add_string(rows, stack->thread_comm, &thread.comm) < 0 ||
+        profile_add_string(rows, stack->unit, &process.unit) < 0 ||
+        profile_add_string(rows, stack->cgroup, &process.cgroup) < 0 ||
         profile_add_process(rows, &process, &thread.process) < 0)
         return -ENOMEM;
     return profile_add_thread(rows, &thread, ret);
@@ -110,8 +112,11 @@ static Detail detail_allowed(const Tally *tally) {
 }
 
 int tally_add(Tally *tally, const Stack *stack) {
-    static const Stack anonymous = {
-        .process_comm = "[other]", .thread_comm = "[other]", .truncation = TRUNCATION_MEMORY};
+    static const Stack anonymous = {.process_comm = "[other]",
+                                    .thread_comm = "[other]",
+                                    .unit = "",
+                                    .cgroup = "",
+                                    .truncation = TRUNCATION_MEMORY};
     Detail detail = detail_allowed(tally);
     uint32_t number;
 

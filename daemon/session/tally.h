@@ -14,7 +14,7 @@
 typedef struct Stack {
     uint64_t time_ns;
     uint32_t pid, tid, uid;
-    const char *process_comm, *thread_comm;
+    const char *process_comm, *thread_comm, *unit, *cgroup;
     const Frame *frames; /* leaf first */
     size_t n_frames;
     Truncation truncation;

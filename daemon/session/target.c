@@ -1,15 +1,53 @@
 #include "daemon/session/target.h"
+#include <fnmatch.h>
+
 #include "base/clock.h"
+#include "base/text.h"
 
 /* Also ends the walk if stale parents should ever form a loop. */
 #define ANCESTORS_MAX 256
 
-void target_deinit(Target *target) {
+void target_forget_family(Target *target) {
     IDMAP_FOREACH(Member, member, &target->members)
         free(member);
     idmap_deinit(&target->members);
+}
+
+void target_deinit(Target *target) {
+    target_forget_family(target);
     vec_deinit(&target->tids);
     vec_deinit(&target->cpus);
+    vec_deinit(&target->uids);
+    string_vec_deinit(&target->units);
+    string_vec_deinit(&target->cgroups);
+    string_vec_deinit(&target->comms);
+}
+
+int target_add_unit(Target *target, const char *name) {
+    _cleanup_(freep) char *pattern = unit_pattern_of(name);
+
+    return pattern ? string_vec_push(&target->units, pattern) : -ENOMEM;
+}
+
+int target_add_cgroup(Target *target, const char *path) {
+    _cleanup_(buffer_deinit) Buffer clean = {};
+
+    path = startswith(path, "/sys/fs/cgroup/unified/") ?: startswith(path, "/sys/fs/cgroup/") ?: path;
+    for (size_t size; *(path += strspn(path, "/")); path += size) {
+        size = strcspn(path, "/");
+        buffer_put_char(&clean, '/');
+        buffer_put(&clean, path, size);
+    }
+    path = buffer_text(&clean);
+    return clean.failed ? -ENOMEM : string_vec_push(&target->cgroups, path);
+}
+
+/* The kernel keeps only the start of a long name. */
+int target_add_comm(Target *target, const char *name) {
+    char comm[COMM_SIZE];
+
+    text_copy(comm, sizeof(comm), name);
+    return string_vec_push(&target->comms, strpbrk(name, "*?[") ? name : comm);
 }
 
 int target_add_member(Target *target, const Process *process, uint32_t from_exec, uint64_t cpu_base_ns) {
@@ -78,6 +116,39 @@ bool target_matches(const Target *target, const Process *process, const Record *
            (!target->cpus.n || u32_vec_contains(&target->cpus, record->cpu));
 }
 
+static bool has_unit(const Target *target, const Cgroup *cgroup) {
+    VEC_FOREACH(pattern, &target->units)
+        if (cgroup_has_unit(cgroup, *pattern, true))
+            return true;
+    return !target->units.n;
+}
+
+static bool has_cgroup(const Target *target, const Cgroup *cgroup) {
+    VEC_FOREACH(path, &target->cgroups) {
+        const char *below = startswith(cgroup->path, *path);
+        if (below && (!*below || *below == '/'))
+            return true;
+    }
+    return !target->cgroups.n;
+}
+
+static bool has_comm(const Target *target, const char *comm) {
+    VEC_FOREACH(pattern, &target->comms)
+        if (streq(*pattern, comm) || fnmatch(*pattern, comm, 0) == 0)
+            return true;
+    return !target->comms.n;
+}
+
+bool target_matches_task(const Target *target, uint32_t uid, const Cgroup *cgroup, const char *process_comm,
+                         const char *thread_comm) {
+    return (!target->uids.n || u32_vec_contains(&target->uids, uid)) && has_unit(target, cgroup) &&
+           has_cgroup(target, cgroup) && (has_comm(target, process_comm) || has_comm(target, thread_comm));
+}
+
+bool target_selects_by_name(const Target *target) {
+    return target->uids.n || target->units.n || target->cgroups.n || target->comms.n;
+}
+
 static bool has_named_thread(const Target *target, const Process *process) {
     VEC_FOREACH(tid, &target->tids)
         if (idmap_get(&process->threads, *tid))
@@ -97,7 +168,8 @@ bool target_is_alive(const Target *target, const Model *model) {
 bool target_cpu_ns(const Target *target, uint64_t *ret) {
     uint64_t sum_ns = target->exited_cpu_ns;
 
-    if (!target->has_family || target->cpu_unknown || target->tids.n || target->cpus.n)
+    if (!target->has_family || target->cpu_unknown || target->tids.n || target->cpus.n ||
+        target_selects_by_name(target))
         return false;
     IDMAP_FOREACH(Member, member, &target->members)
         if (!member->exited && !add_cpu_time(member, &sum_ns))

@@ -4,6 +4,7 @@
  * model forgets it, so a reused pid is never the target. */
 #pragma once
 
+#include "daemon/model/cgroups.h"
 #include "daemon/model/model.h"
 
 typedef struct Member {
@@ -18,7 +19,8 @@ typedef struct Target {
     bool has_family;
     bool children;
     IdMap members;
-    U32Vec tids, cpus;
+    U32Vec tids, cpus, uids;
+    StringVec units, cgroups, comms;
 
     uint64_t exited_cpu_ns;
     bool cpu_unknown;
@@ -32,12 +34,22 @@ int target_add_member(Target *target, const Process *process, uint32_t from_exec
 int target_adopt_descendants(Target *target, const Model *model);
 void target_note_exit(Target *target, const Process *process);
 void target_forget(Target *target, const Process *process);
+void target_forget_family(Target *target);
 
 static inline bool target_has_member(const Target *target, uint32_t pid) {
     return idmap_get(&target->members, pid) != NULL;
 }
 
+/* Each takes a name as people write it. */
+int target_add_unit(Target *target, const char *name);
+int target_add_cgroup(Target *target, const char *path);
+int target_add_comm(Target *target, const char *name);
+
+/* A sample must match both: the first by what its record says, the second by what may take time to learn. */
 bool target_matches(const Target *target, const Process *process, const Record *record);
+bool target_matches_task(const Target *target, uint32_t uid, const Cgroup *cgroup, const char *process_comm,
+                         const char *thread_comm);
+bool target_selects_by_name(const Target *target);
 bool target_is_alive(const Target *target, const Model *model);
 
 /* The members' CPU time since they joined, as the scheduler counts it. Returns false if it is not known. */

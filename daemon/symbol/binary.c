@@ -21,7 +21,7 @@ const char *store_describe_failure(int error) {
     case -ESRCH:
         return "it was gone before it could be opened";
     case -ESTALE:
-        return "it was changed before it could be opened";
+        return "it was changed before it could be read";
     case -EDQUOT:
     case -ENOSPC:
         return "the limit on open files was reached";
@@ -30,6 +30,13 @@ const char *store_describe_failure(int error) {
     default:
         return strerror(-error);
     }
+}
+
+void links_deinit(Links *links) {
+    free(links->debuglink);
+    free(links->alt_path);
+    free(links->alt_build_id);
+    *links = (Links){};
 }
 
 static void unlist(Binary *binary) {
@@ -50,6 +57,8 @@ void binary_unref(Binary *binary) {
     job_cancel(&binary->job);
     closep(&binary->parcel);
     unwind_table_free(binary->table);
+    links_deinit(&binary->own_links);
+    links_deinit(&binary->last_links);
     free(binary);
 }
 

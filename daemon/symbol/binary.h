@@ -9,6 +9,16 @@
 #define BUILD_ID_HEX_MAX 128
 #define NOTE_MAX_BYTES 160
 
+/* What a worker has said of the side files that a binary asks for, given some candidates for its debug file.
+ */
+typedef struct Links {
+    uint64_t salt; /* stands for the candidates */
+    uint32_t chosen;
+    char *debuglink, *alt_path, *alt_build_id; /* NULL until known */
+} Links;
+
+void links_deinit(Links *links);
+
 typedef struct Binary {
     size_t n_refs;
     Store *store;
@@ -24,6 +34,7 @@ typedef struct Binary {
     UnwindTable *table; /* or NULL */
     char build_id[BUILD_ID_HEX_MAX + 1];
     char note[NOTE_MAX_BYTES];
+    Links own_links, last_links; /* without candidates, and with those last found */
 } Binary;
 
 /* Returns the known one, or a new one whose inspection has begun. The parcel is only borrowed. */

@@ -2,6 +2,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/symbol/generated.h"
+#include "daemon/symbol/search.h"
 
 #define IDLE_MODULE_NS (10 * NS_PER_MINUTE)
 /* A file that could not be read is tried again for a sample this much later. */
@@ -20,12 +22,10 @@ typedef struct Resolution {
 
     /* While it is under way. */
     bool busy;
-    uint32_t account;
     List waiters;
     Job *job;
-    FdSet parcels;
-    Binary *binary;
     Waiter inspection;
+    Search search;
 } Resolution;
 
 DEFINE_CLEANUP(Catalog *, catalog_free);
@@ -33,8 +33,7 @@ DEFINE_CLEANUP(Catalog *, catalog_free);
 static void resolution_stop(Resolution *resolution) {
     job_cancel(&resolution->job);
     waiter_cancel(&resolution->inspection);
-    binary_unref(TAKE_PTR(resolution->binary));
-    fd_set_deinit(&resolution->parcels);
+    search_deinit(&resolution->search);
     resolution->busy = false;
 }
 
@@ -46,32 +45,29 @@ static void resolution_release(Attachment *attachment) {
     free(resolution);
 }
 
-static int get_module(Resolution *resolution, Binary *binary, uint64_t salt, Module **ret) {
-    const char *path = resolution->origin->path;
-    _cleanup_(freep) char *shown =
-        strndup(path, strlen(path) - (endswith(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
-
-    return shown ? module_get(&resolution->catalog->store, binary, shown, salt, ret) : -ENOMEM;
-}
-
 static int make_module(Resolution *resolution) {
     _cleanup_(module_unrefp) Module *module = NULL;
-    int r = resolution->binary->error;
+    Search *search = &resolution->search;
 
+    int r = module_get(search->store, search->binary, search->path, search->salt, &module);
     if (r >= 0)
-        r = get_module(resolution, resolution->binary, 0, &module);
-    if (r >= 0)
-        r = module_hold_files(module, &resolution->parcels, resolution->account);
-    if (r >= 0)
-        resolution->module = TAKE_PTR(module);
-    return r;
+        r = module_hold_files(module, &search->parcels, search->lineage.account);
+    if (r < 0)
+        return r;
+    module->author = search->author;
+    if (search->error < 0)
+        snprintf(module->note, NOTE_MAX_BYTES, "its debug file is not used, because %s",
+                 store_describe_failure(search->error));
+    resolution->module = TAKE_PTR(module);
+    return 0;
 }
 
 /* Without a binary, a frame still has a path and an offset, and the profile says what went wrong. */
 static void make_placeholder(Resolution *resolution, int error) {
     bool stalled = error == -ETIMEDOUT || error == -EBUSY;
 
-    if (get_module(resolution, NULL, (uint64_t)-error, &resolution->module) >= 0)
+    if (module_get(&resolution->catalog->store, NULL, resolution->search.path ?: "[unknown]",
+                   (uint64_t)-error, &resolution->module) >= 0)
         text_copy(resolution->module->note, NOTE_MAX_BYTES, store_describe_failure(error));
     if (error != -ENOEXEC)
         resolution->retry_ns = monotonic_ns() + (stalled ? RETRY_AFTER_STALL_NS : RETRY_NS);
@@ -87,52 +83,78 @@ static void resolution_finish(Resolution *resolution, int error) {
     waiters_wake(&resolution->waiters);
 }
 
+static void on_searched(Search *search) {
+    resolution_finish(CONTAINER_OF(search, Resolution, search), 0);
+}
+
 static void on_inspected(Waiter *waiter) {
-    resolution_finish(CONTAINER_OF(waiter, Resolution, inspection), 0);
+    Resolution *resolution = CONTAINER_OF(waiter, Resolution, inspection);
+
+    if (resolution->search.binary->error < 0)
+        resolution_finish(resolution, resolution->search.binary->error);
+    else
+        search_start(&resolution->search);
 }
 
 static void on_opened(void *userdata, Reply *reply) {
     Resolution *resolution = userdata;
+    Search *search = &resolution->search;
     FileInfo file;
 
     cursor_read(&reply->payload, &file, sizeof(file));
-    resolution->parcels = reply->parcels;
+    search->parcels = reply->parcels;
     reply->parcels.n = 0;
 
     int r = reply->status;
     if (r >= 0)
-        r = resolution->parcels.n == 1 ? 0 : -EBADMSG;
+        r = search->parcels.n == 1 ? 0 : -EBADMSG;
     if (r >= 0)
-        r = binary_get(&resolution->catalog->store, &file, resolution->parcels.fds[0], resolution->account,
-                       &resolution->binary);
-    if (r >= 0 && resolution->binary->job)
-        waiter_wait(&resolution->inspection, &resolution->binary->waiters);
-    else
+        r = binary_get(search->store, &file, search->parcels.fds[0], search->lineage.account,
+                       &search->binary);
+
+    if (r < 0)
         resolution_finish(resolution, r);
+    else if (search->binary->job)
+        waiter_wait(&resolution->inspection, &search->binary->waiters);
+    else
+        on_inspected(&resolution->inspection);
+}
+
+static Lineage lineage_of(const Catalog *catalog, const Sighting *sighting) {
+    const Process *relative = sighting->process;
+    Lineage lineage = {relative->identity.uid, identity_account(&relative->identity), {sighting->tid}};
+
+    /* A process that has not been identified must not be taken for root's. */
+    if (!(relative->identity.flags & IDENTITY_KNOWN))
+        lineage.uid = IDENTITY_NO_OWNER;
+    for (size_t i = 1; i < ELEMENTSOF(lineage.tids) && relative; i++) {
+        lineage.tids[i] = relative->pid;
+        relative = model_parent(catalog->model, relative);
+    }
+    return lineage;
 }
 
 static void resolution_start(Resolution *resolution, const Sighting *sighting) {
     _cleanup_(buffer_deinit) Buffer payload = {};
-    const Origin *origin = resolution->origin;
-    const MapInfo *map = &origin->map;
-    const Process *relative = sighting->process;
+    const MapInfo *map = &resolution->origin->map;
+    Store *store = &resolution->catalog->store;
     OpenRequest open = {
         .map = {map->start, map->end, map->offset, map->device, map->inode},
-        .mapped_realtime_ns = origin->time_ns + (clock_ns(CLOCK_REALTIME) - monotonic_ns()),
-        .account = identity_account(&relative->identity),
-        .tids = {sighting->tid},
+        .mapped_realtime_ns = realtime_of(resolution->origin->time_ns),
+        .lineage = lineage_of(resolution->catalog, sighting),
     };
 
-    for (size_t i = 1; i < ELEMENTSOF(open.tids) && relative;
-         i++, relative = model_parent(resolution->catalog->model, relative))
-        open.tids[i] = relative->pid;
     buffer_put(&payload, &open, sizeof(open));
-    buffer_put_string(&payload, origin->path);
+    buffer_put_string(&payload, map->path);
 
     resolution->busy = true;
-    resolution->account = open.account;
-    JobRequest request = {OPENER_OPEN, ACCOUNT_FILES(open.account), 0, &payload, {}, on_opened, resolution};
-    int r = pool_submit(resolution->catalog->store.openers, &request, &resolution->job);
+    resolution->search = (Search){.store = store, .lineage = open.lineage, .done = on_searched};
+    resolution->search.path = strndup(
+        map->path, strlen(map->path) - (endswith(map->path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
+
+    JobRequest request = {OPENER_OPEN, ACCOUNT_FILES(open.lineage.account), 0, &payload, {}, on_opened,
+                          resolution};
+    int r = resolution->search.path ? pool_submit(store->openers, &request, &resolution->job) : -ENOMEM;
     if (r < 0)
         resolution_finish(resolution, r);
 }
@@ -156,29 +178,21 @@ static Resolution *resolution_get(Catalog *catalog, const Sighting *sighting, Or
     return resolution;
 }
 
-typedef struct Generated {
-    Attachment attachment;
-    Module *module;
-} Generated;
+static Code generated_code(Catalog *catalog, const Sighting *sighting, const Mapping *mapping) {
+    Process *process = sighting->process;
+    Module *module = NULL;
 
-static void generated_release(Attachment *attachment) {
-    Generated *generated = CONTAINER_OF(attachment, Generated, attachment);
-
-    module_unref(generated->module);
-    free(generated);
-}
-
-static Module *generated_module(Catalog *catalog, Process *process) {
-    if (!process->jit) {
-        Generated *generated = malloc(sizeof(*generated));
-        if (!generated || module_get(&catalog->store, NULL, "[jit]", 0, &generated->module) < 0) {
-            free(generated);
-            return NULL;
+    if (sighting->n_execs == process->n_execs) {
+        if (!process->jit) {
+            Lineage lineage = lineage_of(catalog, sighting);
+            generated_attach(&catalog->store, process, &lineage);
         }
-        generated->attachment.release = generated_release;
-        process->jit = &generated->attachment;
+        module = generated_module_of(process);
     }
-    return CONTAINER_OF(process->jit, Generated, attachment)->module;
+    return (Code){.kind = CODE_ANONYMOUS,
+                  .start = mapping->start,
+                  .end = mapping->end,
+                  .owner = module ?: catalog->nameless};
 }
 
 /* Runtimes also keep their code in memory that has an inode, to map it twice. */
@@ -197,8 +211,7 @@ Code catalog_locate(Catalog *catalog, const Sighting *sighting, const Mapping *m
         waiter_wait(waiter, &resolution->waiters);
         code.kind = CODE_PENDING;
     } else if (!has_file || (resolution && resolution->error < 0 && is_memory(map->path))) {
-        code.owner = generated_module(catalog, sighting->process);
-        code.kind = code.owner ? CODE_ANONYMOUS : CODE_UNMAPPED;
+        code = generated_code(catalog, sighting, mapping);
     } else if (resolution && resolution->module) {
         Binary *binary = resolution->module->binary;
         uint64_t offset = map->offset + (mapping->start - map->start);
@@ -212,9 +225,7 @@ Code catalog_locate(Catalog *catalog, const Sighting *sighting, const Mapping *m
             code.table = binary->table;
         } else if (binary) {
             /* Not what a loader would have mapped, so the file's addresses, and names, do not apply. */
-            code.owner = generated_module(catalog, sighting->process);
-            code.kind = code.owner ? CODE_ANONYMOUS : CODE_UNMAPPED;
-            code.bias = 0;
+            code = generated_code(catalog, sighting, mapping);
         }
     }
     return code;
@@ -251,6 +262,9 @@ int catalog_new(struct event_base *loop, const Config *config, Model *model, Poo
         return log_oom();
     arc4random_buf(&catalog->store.seed, sizeof(catalog->store.seed));
 
+    if (module_get(&catalog->store, NULL, GENERATED_PATH, 0, &catalog->nameless) < 0)
+        return log_oom();
+
     int r = pool_new(loop, &workers, &catalog->store.inspectors);
     if (r >= 0)
         r = pool_new(loop, &workers, &catalog->store.namers);
@@ -265,6 +279,7 @@ void catalog_free(Catalog *catalog) {
         return;
 
     Store *store = &catalog->store;
+    module_unref(catalog->nameless);
     modules_expire(store, UINT64_MAX);
     assert(store->modules.n == 0 && store->binaries.n == 0);
     idmap_deinit(&store->modules);

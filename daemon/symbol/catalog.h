@@ -1,5 +1,6 @@
-/* Finds the module behind a mapping, the first time that a sample needs it: an opener opens the file, and a
- * worker inspects it unless it is known. The answer stays attached to the mapping's Origin. */
+/* Finds the module behind a mapping, the first time that a sample needs it: an opener opens the file, a
+ * worker inspects it unless it is known, and its side files are searched. The answer stays attached to the
+ * mapping's Origin. */
 #pragma once
 
 #include "daemon/config.h"
@@ -10,6 +11,7 @@
 typedef struct Catalog {
     Store store;
     Model *model;
+    Module *nameless; /* for generated code of a program that its process has since left */
     struct event *tick;
 } Catalog;
 

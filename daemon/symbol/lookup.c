@@ -1,6 +1,7 @@
 #include "daemon/symbol/lookup.h"
 #include "base/text.h"
 #include "daemon/helper/worker-protocol.h"
+#include "daemon/symbol/generated.h"
 
 /* Keeps each reply short enough to be read within one turn of the event loop, and lets other users take
  * turns. */
@@ -8,16 +9,21 @@
 
 void lookup_deinit(Lookup *lookup) {
     job_cancel(&lookup->job);
+    waiter_cancel(&lookup->refresh);
+    fd_set_deinit(&lookup->parcels);
+    names_deinit(&lookup->names);
     vec_deinit(&lookup->addresses);
 }
 
 int lookup_add(Lookup *lookup, uint64_t address) {
-    if (!lookup->module->parcels.n || names_has(&lookup->module->names, address))
+    const Module *module = lookup->module;
+
+    if (!module->generated && (!module->parcels.n || names_has(&module->names, address)))
         return 0;
     return VEC_PUSH(&lookup->addresses, address);
 }
 
-static bool ask_next(Lookup *lookup);
+static void ask_next(Lookup *lookup, int error);
 
 static void on_named(void *userdata, Reply *reply) {
     Lookup *lookup = userdata;
@@ -26,29 +32,65 @@ static void on_named(void *userdata, Reply *reply) {
     int r = reply->status;
 
     if (*note)
-        text_copy(module->note, sizeof(module->note), note);
+        text_copy(module->generated ? lookup->note : module->note, NOTE_MAX_BYTES, note);
     while (r >= 0 && lookup->n_named < lookup->n_asked)
-        r = names_read(&module->names, lookup->addresses.items[lookup->n_named++], &reply->payload);
-
-    lookup->error = MIN(r, 0);
-    if (r < 0 || !ask_next(lookup))
-        lookup->done(lookup);
+        r = names_read(module->generated ? &lookup->names : &module->names,
+                       lookup->addresses.items[lookup->n_named++], &reply->payload);
+    ask_next(lookup, r);
 }
 
-static bool ask_next(Lookup *lookup) {
+static void ask_next(Lookup *lookup, int error) {
     _cleanup_(buffer_deinit) Buffer payload = {};
     Module *module = lookup->module;
     size_t n = MIN(lookup->addresses.n - lookup->n_asked, BATCH_MAX);
-
-    if (n == 0)
-        return false;
-    buffer_put_u64(&payload, module->key);
-    buffer_put(&payload, lookup->addresses.items + lookup->n_asked, n * sizeof(uint64_t));
-    lookup->n_asked += n;
-
     JobRequest request = {WORKER_NAME,     lookup->account, module->author, &payload,
                           module->parcels, on_named,        lookup};
-    lookup->error = pool_submit(module->store->namers, &request, &lookup->job);
+
+    if (module->generated) {
+        request.operation = WORKER_NAME_GENERATED;
+        request.affinity = lookup->author;
+        request.parcels = lookup->parcels;
+    }
+
+    lookup->error = MIN(error, 0);
+    if (n && lookup->error == 0) {
+        buffer_put_u64(&payload, module->generated ? lookup->key : module->key);
+        buffer_put(&payload, lookup->addresses.items + lookup->n_asked, n * sizeof(uint64_t));
+        lookup->n_asked += n;
+        lookup->error = pool_submit(module->store->namers, &request, &lookup->job);
+    }
+    if (!lookup->job)
+        lookup->done(lookup);
+}
+
+static void on_refreshed(Waiter *waiter) {
+    Lookup *lookup = CONTAINER_OF(waiter, Lookup, refresh);
+    int parcel = generated_copy_parcel(lookup->module, &lookup->key);
+
+    /* That a runtime has written no map is no failure of ours. */
+    if (parcel == -ENOENT) {
+        lookup->done(lookup);
+        return;
+    }
+    lookup->parcels = (FdSet){{parcel}, parcel >= 0};
+    lookup->author = lookup->module->author;
+    ask_next(lookup, parcel);
+}
+
+static void on_checked(void *userdata, Reply *reply) {
+    ask_next(userdata, reply->status);
+}
+
+/* Holding a file keeps it from being deleted, but not from being overwritten. */
+static bool check_unchanged(Lookup *lookup) {
+    _cleanup_(buffer_deinit) Buffer payload = {};
+    const Module *module = lookup->module;
+    JobRequest request = {OPENER_CHECK, ACCOUNT_FILES(lookup->account), 0,
+                          &payload,     {{module->parcels.fds[0]}, 1},  on_checked,
+                          lookup};
+
+    buffer_put(&payload, &module->binary->file, sizeof(FileInfo));
+    lookup->error = pool_submit(module->store->openers, &request, &lookup->job);
     return lookup->error >= 0;
 }
 
@@ -57,6 +99,10 @@ static int compare_addresses(const void *a, const void *b) {
 }
 
 bool lookup_start(Lookup *lookup) {
+    if (lookup->addresses.n == 0)
+        return false;
     VEC_SORT(&lookup->addresses, compare_addresses);
-    return ask_next(lookup);
+    lookup->refresh.wake = on_refreshed;
+    return lookup->module->generated ? generated_refresh(lookup->module, &lookup->refresh)
+                                     : check_unchanged(lookup);
 }

@@ -15,6 +15,14 @@ struct Lookup {
     size_t n_named, n_asked;
     Job *job;
     int error; /* why some addresses stay without an answer */
+
+    /* For generated code, whose files and names hold only for now. */
+    Waiter refresh;
+    FdSet parcels;
+    uint64_t key;
+    Author author;
+    Names names;
+    char note[NOTE_MAX_BYTES];
 };
 
 void lookup_deinit(Lookup *lookup);
@@ -22,3 +30,7 @@ int lookup_add(Lookup *lookup, uint64_t address);
 
 /* Returns true if `done` will be called, and false if it is done already. */
 bool lookup_start(Lookup *lookup);
+
+static inline const Names *lookup_names(const Lookup *lookup) {
+    return lookup->module->generated ? &lookup->names : &lookup->module->names;
+}

@@ -45,6 +45,7 @@ static void leave_idle_list(Module *module) {
 static void module_free(Module *module) {
     leave_idle_list(module);
     idmap_remove(&module->store->modules, module->key);
+    attachment_release(&module->generated);
     names_deinit(&module->names);
     binary_unref(module->binary);
     free(module);

@@ -1,9 +1,11 @@
-/* What frames belong to: a binary under one path, with the names that have been looked up in it.
+/* What frames belong to: a binary under one path, with its side files and the names that have been looked up
+ * in it.
  *
  * A module in use holds its files, so that it keeps its names when they are deleted. One that nothing uses
  * lets go of them, so as to pin no file system, and stays for a while as a cache. */
 #pragma once
 
+#include "daemon/model/process.h"
 #include "daemon/symbol/binary.h"
 #include "daemon/symbol/names.h"
 
@@ -16,6 +18,7 @@ typedef struct Module {
     FdSet parcels; /* as WORKER_NAME takes them */
     Charge open_files;
     Names names;
+    Attachment *generated;     /* for one process's generated code: see generated.h */
     char note[NOTE_MAX_BYTES]; /* what is wrong with it; completes "PATH: ..." */
 
     Link idle_link;

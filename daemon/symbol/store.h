@@ -14,6 +14,7 @@ typedef struct Store {
     /* By a hash under a secret seed. */
     uint64_t seed;
     IdMap binaries, modules;
+    uint64_t n_generated;
 
     List idle_modules; /* oldest first */
     size_t idle_bytes;

@@ -1,0 +1,140 @@
+#include <fnmatch.h>
+#include <limits.h>
+
+#include "daemon/helper/opener-protocol.h"
+#include "daemon/model/cgroups.h"
+
+#define CGROUPS_MAX 4096
+
+typedef struct Entry {
+    Cgroup cgroup;
+    Cgroups *cgroups;
+    uint64_t id;
+    Job *job;
+    List waiters;
+    Link link;
+    char *path, *unit;
+} Entry;
+
+static const Cgroup unknown = {"", ""};
+
+static bool has_unit_type(const char *name) {
+    static const char *const types[] = {".service", ".scope", ".slice", ".socket", ".mount", ".swap"};
+
+    ARRAY_FOREACH(type, types)
+        if (endswith(name, *type))
+            return true;
+    return false;
+}
+
+char *unit_pattern_of(const char *name) {
+    char *pattern;
+
+    return asprintf(&pattern, "%s%s", name, has_unit_type(name) || endswith(name, "*") ? "" : ".service") < 0
+               ? NULL
+               : pattern;
+}
+
+/* systemd's layout: slices, then one unit. Below a user's manager the same again, and below any other unit
+ * whatever that unit likes. */
+typedef struct UnitWalk {
+    const char *rest;
+    bool with_user_units;
+    char name[NAME_MAX + 1];
+} UnitWalk;
+
+static bool next_unit(UnitWalk *walk) {
+    bool is_manager = walk->with_user_units && startswith(walk->name, "user@");
+
+    if (*walk->rest != '/' || (*walk->name && !endswith(walk->name, ".slice") && !is_manager))
+        return false;
+
+    /* systemd escapes a name that the kernel might claim with an underscore. */
+    const char *start = walk->rest + 1 + (walk->rest[1] == '_');
+    walk->rest = strchrnul(start, '/');
+    snprintf(walk->name, sizeof(walk->name), "%.*s", (int)(walk->rest - start), start);
+    return has_unit_type(walk->name);
+}
+
+bool cgroup_has_unit(const Cgroup *cgroup, const char *pattern, bool with_user_units) {
+    for (UnitWalk walk = {.rest = cgroup->path, .with_user_units = with_user_units}; next_unit(&walk);)
+        if (fnmatch(pattern, walk.name, FNM_NOESCAPE) == 0)
+            return true;
+    return false;
+}
+
+static char *unit_of(const char *path) {
+    char unit[NAME_MAX + 1] = "";
+
+    for (UnitWalk walk = {.rest = path, .with_user_units = true}; next_unit(&walk);)
+        if (!endswith(walk.name, ".slice"))
+            memcpy(unit, walk.name, sizeof(unit));
+    return strdup(unit);
+}
+
+static void entry_free(Entry *entry) {
+    job_cancel(&entry->job);
+    free(entry->path);
+    free(entry->unit);
+    free(entry);
+}
+
+void cgroups_deinit(Cgroups *cgroups) {
+    IDMAP_FOREACH(Entry, entry, &cgroups->by_id)
+        entry_free(entry);
+    idmap_deinit(&cgroups->by_id);
+}
+
+static void entry_remove(Entry *entry) {
+    list_remove(&entry->cgroups->settled, &entry->link);
+    entry_free(idmap_remove(&entry->cgroups->by_id, entry->id));
+}
+
+static void on_found(void *userdata, Reply *reply) {
+    Entry *entry = userdata;
+    Cgroups *cgroups = entry->cgroups;
+    bool may_pass =
+        reply->status < 0 && reply->status != -ENOENT && reply->status != -ESTALE && reply->status != -EPERM;
+
+    entry->path = strdup(cursor_string(&reply->payload));
+    entry->unit = entry->path ? unit_of(entry->path) : NULL;
+    if (entry->unit)
+        entry->cgroup = (Cgroup){entry->path, entry->unit};
+
+    list_append(&cgroups->settled, &entry->link);
+    waiters_wake(&entry->waiters);
+    if (may_pass)
+        entry_remove(entry);
+    else if (cgroups->settled.n > CGROUPS_MAX)
+        entry_remove(LIST_HEAD_ITEM(&cgroups->settled, Entry, link));
+}
+
+static Entry *entry_new(Cgroups *cgroups, uint64_t id, uint32_t tid) {
+    _cleanup_(buffer_deinit) Buffer payload = {};
+    Entry *entry = malloc(sizeof(*entry));
+
+    if (!entry)
+        return NULL;
+    *entry = (Entry){.cgroup = unknown, .cgroups = cgroups, .id = id};
+    buffer_put_u64(&payload, id);
+    buffer_put_u32(&payload, tid);
+
+    JobRequest request = {OPENER_CGROUP, ACCOUNT_DAEMON, 0, &payload, {}, on_found, entry};
+    if (pool_submit(cgroups->openers, &request, &entry->job) < 0 ||
+        idmap_put(&cgroups->by_id, id, entry) < 0) {
+        entry_free(entry);
+        return NULL;
+    }
+    return entry;
+}
+
+const Cgroup *cgroups_find(Cgroups *cgroups, uint64_t id, uint32_t tid, Waiter *waiter) {
+    Entry *entry = id ? idmap_get(&cgroups->by_id, id) ?: entry_new(cgroups, id, tid) : NULL;
+
+    if (!entry)
+        return &unknown;
+    if (!entry->job || !waiter)
+        return &entry->cgroup;
+    waiter_wait(waiter, &entry->waiters);
+    return NULL;
+}

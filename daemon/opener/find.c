@@ -1,0 +1,124 @@
+/* Looks for side files: candidates for a debug file, and the maps that a runtime writes of its generated
+ * code. */
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "daemon/opener/file.h"
+#include "daemon/opener/operations.h"
+#include "daemon/opener/side-file.h"
+
+/* File times come from a coarser clock than a process's start. */
+#define FILE_TIME_SLACK_NS (20 * NS_PER_MS)
+
+typedef struct Findings {
+    const Lineage *lineage;
+    Author author;
+    FdSet files;
+    FileInfo infos[CHANNEL_FDS_MAX];
+} Findings;
+
+static void findings_deinit(Findings *findings) {
+    fd_set_deinit(&findings->files);
+}
+
+static bool is_same_file(const FileInfo *a, const FileInfo *b) {
+    return a->device == b->device && a->inode == b->inode;
+}
+
+/* Returns whether the path leads to a file that is permitted, new, not the one to avoid, and recent enough.
+ */
+static bool try_path(Findings *findings, int root_fd, const char *path, const FileInfo *avoid,
+                     uint64_t since_ns) {
+    Author author = findings->author;
+    FileInfo info;
+    _cleanup_(closep) int fd = findings->files.n < CHANNEL_FDS_MAX
+                                   ? side_file_open(root_fd, path, findings->lineage, &author, &info)
+                                   : -1;
+
+    if (fd < 0 || (avoid && is_same_file(&info, avoid)) || info.change_ns < since_ns)
+        return false;
+    for (size_t i = 0; i < findings->files.n; i++)
+        if (is_same_file(&info, &findings->infos[i]))
+            return false;
+
+    findings->author = author;
+    findings->infos[findings->files.n] = info;
+    findings->files.fds[findings->files.n++] = TAKE_FD(fd);
+    return true;
+}
+
+int opener_find(void *userdata, HelperCall *call) {
+    _cleanup_(buffer_deinit) Buffer found = {};
+    Lineage lineage;
+    FileInfo binary;
+
+    cursor_read(&call->request, &lineage, sizeof(lineage));
+    _cleanup_(findings_deinit) Findings findings = {.author = cursor_u64(&call->request)};
+    cursor_read(&call->request, &binary, sizeof(binary));
+
+    /* Under our root, a process from another has no files of its own. */
+    Lineage stranger = {.uid = IDENTITY_NO_OWNER, .account = IDENTITY_NO_OWNER};
+    _cleanup_(closep) int root_fd = lineage_open_root(&lineage), own_root_fd = lineage_open_root(&stranger);
+
+    for (uint32_t position = 0; call->request.left; position++) {
+        bool under_own_root = cursor_u8(&call->request);
+
+        findings.lineage = under_own_root ? &stranger : &lineage;
+        if (try_path(&findings, under_own_root ? own_root_fd : root_fd, cursor_string(&call->request),
+                     &binary, 0)) {
+            buffer_put_u32(&found, position);
+            buffer_put(&found, &findings.infos[findings.files.n - 1], sizeof(FileInfo));
+        }
+    }
+
+    buffer_put_u64(&call->reply, findings.author);
+    buffer_put(&call->reply, found.bytes, found.size);
+    return found.failed ? -ENOMEM : findings.files.n ? reply_with_parcel(call, &findings.files) : 0;
+}
+
+/* A container's /tmp is often a mount of its own, which is cut off from its root when the container ends. */
+static int take_directories(HelperCall *call, const Lineage *lineage, FdSet *directories) {
+    if (call->request_fds.n)
+        return parcel_peek(call->request_fds.fds[0], directories);
+
+    int fd = lineage_open_root(lineage);
+    if (fd < 0)
+        return fd;
+    directories->fds[directories->n++] = fd;
+    if ((fd = path_open_in_root(fd, "/tmp")) >= 0)
+        directories->fds[directories->n++] = fd;
+    return reply_with_parcel(call, directories);
+}
+
+static void try_jit_path(Findings *findings, const FdSet *directories, const char *path, uint64_t since_ns) {
+    const char *in_tmp = startswith(path, "/tmp/");
+
+    if (directories->n && !try_path(findings, directories->fds[0], path, NULL, since_ns) && in_tmp &&
+        directories->n > 1)
+        try_path(findings, directories->fds[1], in_tmp, NULL, since_ns);
+}
+
+int opener_find_jit(void *userdata, HelperCall *call) {
+    _cleanup_(fd_set_deinit) FdSet directories = {};
+    JitRequest request;
+    char map_path[48];
+
+    cursor_read(&call->request, &request, sizeof(request));
+    const char *dump_path = cursor_string(&call->request);
+    _cleanup_(findings_deinit) Findings findings = {.lineage = &request.lineage};
+    uint64_t since_ns = request.start_realtime_ns - MIN(request.start_realtime_ns, FILE_TIME_SLACK_NS);
+
+    int r = take_directories(call, &request.lineage, &directories);
+    if (r < 0)
+        return r;
+
+    snprintf(map_path, sizeof(map_path), "/tmp/perf-%" PRIu64 ".map", request.own_pid);
+    try_jit_path(&findings, &directories, map_path, since_ns);
+    if (*dump_path)
+        try_jit_path(&findings, &directories, dump_path, since_ns);
+
+    buffer_put_u64(&call->reply, findings.author);
+    buffer_put(&call->reply, findings.infos, findings.files.n * sizeof(FileInfo));
+    return findings.files.n ? reply_with_parcel(call, &findings.files) : 0;
+}

@@ -1,0 +1,17 @@
+/* The module for one program's generated code. Its names are in files that the runtime writes when it likes,
+ * even as it exits, so they are looked for anew for every profile, and never cached. */
+#pragma once
+
+#include "daemon/symbol/module.h"
+
+#define GENERATED_PATH "[jit]"
+
+/* Gives the process such a module, if memory allows, and takes hold of its directories while it lives. */
+void generated_attach(Store *store, Process *process, const Lineage *lineage);
+/* Or NULL. */
+Module *generated_module_of(const Process *process);
+
+/* Looks for the files now. Returns true if the waiter has to wait for that. */
+bool generated_refresh(Module *module, Waiter *waiter);
+/* Returns a new descriptor of the parcel of files, or -ENOENT. The key stands for those files. */
+int generated_copy_parcel(const Module *module, uint64_t *ret_key);

@@ -1,0 +1,49 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "tests/system/harness/cgroup.h"
+
+static const char *mount_point(void) {
+    return access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0 ? "/sys/fs/cgroup"
+                                                                  : "/sys/fs/cgroup/unified";
+}
+
+const char *cgroup_slice(void) {
+    return text_of("profdtest%d.slice", getpid());
+}
+
+/* Its processes have been killed by now, but may take a moment to leave. */
+static void remove_cgroup(void *path) {
+    for (int i = 0; i < 100 && rmdir(path) < 0 && errno == EBUSY; i++)
+        usleep(POLL_INTERVAL_US);
+}
+
+const char *cgroup_make(const char *below_slice) {
+    const char *cgroup = text_of("/%s/%s", cgroup_slice(), below_slice);
+
+    for (const char *end = cgroup; *end;) {
+        end = strchrnul(end + 1, '/');
+        char *path = text_of("%s%.*s", mount_point(), (int)(end - cgroup), cgroup);
+        if (mkdir(path, 0755) == 0)
+            fixture_keep(path, remove_cgroup);
+        else if (errno != EEXIST)
+            cr_skip_test("Cannot make a cgroup: %s", strerror(errno));
+    }
+    return cgroup;
+}
+
+void cgroup_move(const char *cgroup, const Process *process) {
+    _cleanup_(closep) int fd =
+        open(text_of("%s%s/cgroup.procs", mount_point(), cgroup), O_WRONLY | O_CLOEXEC);
+    const char *pid = pid_of(process);
+
+    CHECK(fd >= 0 && fd_write_all(fd, pid, strlen(pid)) >= 0, "Cannot move %s into %s", pid, cgroup);
+}
+
+Workload *workload_start_in(const char *cgroup, User user, const char *scenario, unsigned ms) {
+    Workload *workload = workload_start(user, scenario, ms);
+
+    cgroup_move(cgroup, workload->process);
+    return workload;
+}

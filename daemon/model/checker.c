@@ -17,6 +17,7 @@ typedef struct Check {
     /* The last result, which speaks for samples up to until_ns, and vouches for those from since_ns on. */
     Identity identity;
     uint32_t n_execs;
+    uint64_t epoch; /* the model's */
     uint64_t since_ns, until_ns;
 } Check;
 
@@ -71,7 +72,10 @@ static Check *check_get(Checks *checks, uint32_t tid) {
         return NULL;
     }
     /* For want of an earlier check of its own, a thread must be what its process was last seen to be. */
-    *check = (Check){.checks = checks, .tid = tid, .identity = checks->process->identity};
+    *check = (Check){.checks = checks,
+                     .tid = tid,
+                     .identity = checks->process->identity,
+                     .epoch = checks->scanner->model->epoch};
     return check;
 }
 
@@ -84,7 +88,8 @@ static void on_checked(void *userdata, Reply *reply) {
     Check *check = userdata;
     Checks *checks = check->checks;
     _cleanup_(process_unrefp) Process *process = process_ref(checks->process);
-    uint64_t epoch = checks->scanner->model->epoch;
+    /* A sample in the drain below may start the next check. */
+    uint64_t started_ns = check->started_ns;
     TaskInfo info;
 
     /* The model must know of any exec that came before the check. */
@@ -96,12 +101,14 @@ static void on_checked(void *userdata, Reply *reply) {
         (check->identity.flags & IDENTITY_KNOWN) && !same_credentials(&check->identity, &info.identity);
     bool began_with_exec = process->n_execs != check->n_execs;
 
-    if (!found || epoch != checks->scanner->model->epoch || (changed && !began_with_exec))
+    /* A gap may hide an exec. */
+    if (!found || check->epoch != checks->scanner->model->epoch || (changed && !began_with_exec))
         check->since_ns = now_ns;
     if (found)
         check->identity = process->identity = info.identity;
     check->n_execs = process->n_execs;
-    check->until_ns = check->started_ns;
+    check->epoch = checks->scanner->model->epoch;
+    check->until_ns = started_ns;
 
     waiters_wake(&check->waiters);
     checks->n_busy--;

@@ -108,6 +108,15 @@ static int apply_exec(Model *model, Process *process, const Record *record) {
     return process_set_thread(process, record->tid, record->comm);
 }
 
+/* A main thread that has exited can still be renamed, and there would be no second exit record. */
+static int apply_comm(Process *process, const Record *record) {
+    if (!process->complete || idmap_get(&process->threads, record->tid))
+        return process_set_thread(process, record->tid, record->comm);
+    if (record->tid == process->pid)
+        text_copy(process->comm, sizeof(process->comm), record->comm);
+    return 0;
+}
+
 static int apply_map(Process *process, const Record *record) {
     int r = address_space_map(&process->space, &record->map, record->time_ns, false);
 
@@ -128,7 +137,7 @@ static int apply(Model *model, const Record *record) {
     case RECORD_EXEC:
         return apply_exec(model, process, record);
     case RECORD_COMM:
-        return process_set_thread(process, record->tid, record->comm);
+        return apply_comm(process, record);
     case RECORD_MAP:
         return apply_map(process, record);
     case RECORD_EXIT:

@@ -2,6 +2,9 @@
 
 #include "daemon/ring/decode.h"
 
+/* A sample's head, with perf's framing and the notice of a loss before it. */
+#define HEAD_RECORD_MAX_BYTES (sizeof(Part) + sizeof(SampleHead) + KERNEL_FRAMES_MAX * sizeof(uint64_t) + 64)
+
 bool decode_time(Decoder *decoder, const Ring *ring, uint64_t *ret_ns) {
     uint64_t position = ring->tail;
     RawRecord raw;
@@ -209,8 +212,10 @@ static Decoded decode_bpf_sample(Decoder *decoder, const Ring *ring, uint64_t *p
         RawRecord raw;
         Part part;
 
+        /* Pieces that leave no room for their head would block the ring for good. */
         if (!ring_read(ring, &next, decoder->spare, &raw))
-            return DECODED_INCOMPLETE;
+            return ring->size_bytes - (ring->head - ring->tail) < HEAD_RECORD_MAX_BYTES ? DECODED_NOTHING
+                                                                                        : DECODED_INCOMPLETE;
 
         cursor_take(&raw.body, sizeof(uint64_t) + sizeof(uint32_t)); /* perf's own time, and the raw size */
         cursor_read(&raw.body, &part, sizeof(part));

@@ -251,12 +251,15 @@ int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, R
     r = collector_acquire_lane(sessions->collector, session->frequency);
     if (r < 0) {
         list_remove(&sessions->running, &session->running_link);
+        event_del(session->timer);
+        update_wanted(sessions, session);
         return r == -ENOSPC ? refuse_at_limit(refusal, "MaxFrequencySum",
                                               "Too many different frequencies are in use: try later")
                             : r;
     }
 
     session->lane = (unsigned)r;
+    session->n_lost = session->n_throttled = 0; /* those of that drain were not its own */
     session->start_ns = monotonic_ns();
     session->start_realtime_ns = clock_ns(CLOCK_REALTIME);
     session->has_duration = duration_ns != 0;

@@ -10,6 +10,7 @@
 #include "proto/varlink.h"
 
 #define STATE_DIR_DEFAULT "/var/lib/profd"
+#define CALLBACKS_PER_POLL_MAX 32
 
 typedef struct Options {
     const char *socket_path, *config_path, *state_dir;
@@ -81,6 +82,10 @@ static struct event_base *loop_new(void) {
     /* The coarse clock that libevent would use otherwise is as slow as the perf sampler's whole tick. */
     if (!config || event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_PRECISE_TIMER) < 0)
         return NULL;
+    /* Otherwise callbacks that activate one another, as a client's queued calls do, would starve the rings.
+     */
+    if (event_config_set_max_dispatch_interval(config, NULL, CALLBACKS_PER_POLL_MAX, 0) < 0)
+        return NULL;
     return event_base_new_with_config(config);
 }
 
@@ -93,7 +98,9 @@ static int serve(const Options *options, const Config *config) {
     _cleanup_(profiler_freep) Profiler *profiler = NULL;
     _cleanup_(server_freep) Server *server = NULL;
 
-    int r = loop ? profiler_new(loop, config, &profiler) : log_oom();
+    if (!loop)
+        return log_oom();
+    int r = profiler_new(loop, config, &profiler);
     if (r < 0)
         return r;
     r = directory_make(options->state_dir, 0700);

@@ -42,6 +42,8 @@ static int parse_group(const Key *key, const char *value, void *field) {
     if (parse_u32(value, 0, GROUP_NONE - 1, field) < 0) {
         const struct group *group = getgrnam(value);
         *(uint32_t *)field = group ? group->gr_gid : GROUP_NONE;
+        if (!group && *value && !streq(value, ADMIN_GROUP_DEFAULT))
+            log_warning("There is no group %s, so only root is an admin.", value);
     }
     return 0;
 }
@@ -50,12 +52,35 @@ static int parse_frequency(const Key *key, const char *value, void *field) {
     return parse_u64(value, 1, 100000, field);
 }
 
+static int parse_count(const Key *key, const char *value, void *field) {
+    return parse_u64(value, 1, 1000000, field);
+}
+
+static int parse_lifetime(const Key *key, const char *value, void *field) {
+    uint64_t *ns = field;
+
+    return parse_span(value, ns) < 0 || *ns < NS_PER_SEC || *ns > 3650 * NS_PER_DAY ? -EINVAL : 0;
+}
+
+static int parse_memory(const Key *key, const char *value, void *field) {
+    uint64_t *bytes = field;
+
+    return parse_size(value, bytes) < 0 || *bytes < 64 * KIB || *bytes > 1024 * MIB ? -EINVAL : 0;
+}
+
 static const Key keys[] = {
     {"Daemon", "Sampler", parse_choice, offsetof(Config, sampler), "auto|bpf|perf"},
     {"Daemon", "ExcludeCPUs", parse_cpus, offsetof(Config, excluded_cpus), "a list of CPUs such as 2-5,8"},
     {"Access", "AdminGroup", parse_group, offsetof(Config, admin_gid), "a group"},
     {"Access", "KernelFrames", parse_choice, offsetof(Config, kernel_frames), "names|hidden"},
     {"Access", "MaxUserFrequency", parse_frequency, offsetof(Config, user_frequency), "1 to 100000"},
+    {"Access", "MaxFrequencySum", parse_frequency, offsetof(Config, frequency_sum), "1 to 100000"},
+    {"Access", "MaxUserSessions", parse_count, offsetof(Config, user_sessions), "1 to 1000000"},
+    {"Access", "MaxSessions", parse_count, offsetof(Config, sessions), "1 to 1000000"},
+    {"Access", "MaxUserConnections", parse_count, offsetof(Config, user_connections), "1 to 1000000"},
+    {"Access", "MaxConnections", parse_count, offsetof(Config, connections), "1 to 1000000"},
+    {"Access", "MaxSessionTime", parse_lifetime, offsetof(Config, session_lifetime_ns), "1s to 3650d"},
+    {"Access", "MaxSessionMemory", parse_memory, offsetof(Config, session_memory_bytes), "64K to 1G"},
 };
 
 static void set_defaults(Config *config) {

@@ -3,8 +3,7 @@
 #include <sys/stat.h>
 
 #include "daemon/bpf/program.h"
-
-#include "sampler.skel.h"
+#include "daemon/bpf/skeleton.h"
 
 struct BpfProgram {
     struct sampler *skeleton;
@@ -30,7 +29,8 @@ static unsigned long version_of(const char *text) {
 bool bpf_is_unsafe_on(const struct utsname *kernel) {
     /* Debian's release string hides the patch level. */
     const char *debian = strstr(kernel->version, "Debian ");
-    unsigned long version = version_of(debian ? debian + strlen("Debian ") : kernel->release);
+    unsigned long version =
+        (debian ? version_of(debian + strlen("Debian ")) : 0) ?: version_of(kernel->release);
 
     return (version >= VERSION(5, 19, 0) && version < VERSION(6, 1, 36)) ||
            (version >= VERSION(6, 2, 0) && version < VERSION(6, 3, 10));

@@ -17,10 +17,10 @@ typedef enum WorkerOperation {
 
     /* What side files the binary asks for. A second parcel, if any, holds candidates for its debug file; the
      * first that is of the same build counts, and WORKER_NAME, given the same, chooses the same.
-     * Reply: string name in the binary's .gnu_debuglink, u32 position of that candidate or WORKER_NO_CANDIDATE,
-     * then from the .gnu_debugaltlink of the file that has the DWARF: string path, string build ID (hex).
-     * Absent strings are empty. WORKER_NAME takes candidates for that dwz file in a third parcel, or in the
-     * second if the binary has no candidates for a debug file. */
+     * Reply: string name in the binary's .gnu_debuglink, u32 position of that candidate or
+     * WORKER_NO_CANDIDATE, then from the .gnu_debugaltlink of the file that has the DWARF: string path,
+     * string build ID (hex). Absent strings are empty. WORKER_NAME takes candidates for that dwz file in a
+     * third parcel, or in the second if the binary has no candidates for a debug file. */
     WORKER_LINKS,
 
     /* As WORKER_NAME, for generated code: the addresses are run-time ones, and the parcels hold a process's

@@ -189,6 +189,12 @@ static bool has_output(const Connection *connection) {
     return evbuffer_get_length(bufferevent_get_output(connection->stream)) > 0;
 }
 
+static bool is_interrupted(Connection *connection) {
+    const Call *call = &connection->call;
+
+    return call->open && call->task && call->task->interrupted && next_message_size(connection);
+}
+
 static void on_step(int fd, short what, void *userdata) {
     Connection *connection = userdata;
     Call *call = &connection->call;
@@ -205,13 +211,13 @@ static void on_step(int fd, short what, void *userdata) {
             connection->broken = true;
         else if (!call->open)
             take_call(connection);
-        else if (call->task->interrupted && next_message_size(connection))
+        else if (is_interrupted(connection))
             call->task->interrupted(call->task);
-        else if (call->task->drained)
+        else if (call->task && call->task->drained)
             call->task->drained(call->task);
 
         /* The next call may be there already. */
-        if (call->open && call->task->interrupted && next_message_size(connection))
+        if (is_interrupted(connection))
             schedule(connection);
     }
 

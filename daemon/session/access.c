@@ -98,8 +98,8 @@ const char *access_explain(Access access) {
         [ACCESS_GRANTED] = "",
         [ACCESS_UNKNOWN_TASK] = "its owner cannot be told. Try again.",
         [ACCESS_OTHER_CONTAINER] = "it is outside your container. Run profctl on the host.",
-        [ACCESS_OTHER_USER] = "it belongs to another user. Profile it as that user or as root, or ask to "
-                              "join profd's admin group.",
+        [ACCESS_OTHER_USER] =
+            "it belongs to another user. Profile it as that user, as root or as a profd admin.",
         [ACCESS_OTHER_IDS] =
             "its user and group ids are not all yours, as in a setuid program. Profile it as root.",
         [ACCESS_NOT_DUMPABLE] =

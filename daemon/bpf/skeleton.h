@@ -1,0 +1,5 @@
+/* The code that bpftool generates, marked so that neither compiler nor linter holds it to our rules. */
+#pragma once
+#pragma GCC system_header
+
+#include "sampler.skel.h"

@@ -11,7 +11,7 @@ TEST_PACKAGES=(libcriterion-dev python3 sqlite3 openssl g++)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
-TEST_PROGRAMS=(tests/unit/unit-tests tests/unit/client/client-tests tests/system/system-tests)
+TEST_PROGRAMS=(tests/unit/unit-tests tests/unit/daemon-tests tests/unit/client/client-tests tests/system/system-tests)
 
 top=$(dirname "$(realpath "$0")")
 # Debian keeps bpftool where only root's PATH looks.

@@ -14,3 +14,13 @@ subdir('worker')
 
 unit_tests = executable('unit-tests', unit_sources, dependencies: unit_deps)
 test('unit', unit_tests, depends: unit_data, timeout: 300)
+
+# What links into profd itself is a program of its own, since the daemon and the worker each have their Names.
+daemon_test_sources = []
+subdir('bpf')
+subdir('ring')
+subdir('model')
+subdir('session')
+
+daemon_tests = executable('daemon-tests', daemon_test_sources, dependencies: [daemon_dep, criterion_dep])
+test('daemon', daemon_tests, timeout: 120)

@@ -1,10 +1,6 @@
-#include <fcntl.h>
-
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/log.h"
-#include "base/parse.h"
 #include "daemon/ring/collector.h"
+#include "base/clock.h"
+#include "base/log.h"
 
 /* A sample ring has this much room for each Hz. A perf sample always takes 64 KiB, however small its stack.
  */
@@ -100,6 +96,12 @@ static int apply_lanes(Collector *collector) {
     return result;
 }
 
+static void set_cpu_error(Collector *collector, int error) {
+    if (error < 0 && error != collector->cpu_error)
+        log_warning_errno(error, "Cannot sample on every CPU, trying again shortly: %m");
+    collector->cpu_error = error;
+}
+
 static Lane *find_lane(Collector *collector, uint32_t frequency) {
     ARRAY_FOREACH(lane, collector->lanes)
         if (lane->frequency == frequency)
@@ -128,7 +130,19 @@ void collector_release_lane(Collector *collector, unsigned lane) {
     collector->lanes[lane].frequency = 0;
     int r = apply_lanes(collector);
     if (r < 0)
-        log_warning_errno(r, "Cannot adjust the timers, some CPUs may go unsampled: %m");
+        set_cpu_error(collector, r);
+}
+
+int collector_reconfigure(Collector *collector) {
+    if (collector->context.bpf)
+        bpf_program_set_budget(collector->context.bpf, collector->config->user_stack_bytes_per_sec);
+
+    /* A CPU that is excluded from now on loses its sample ring. */
+    collector_drain(collector);
+    int r = apply_lanes(collector);
+    if (r < 0)
+        collector->cpu_error = r;
+    return r;
 }
 
 static int choose_sampler(Collector *collector) {
@@ -159,30 +173,69 @@ static int choose_sampler(Collector *collector) {
     return 0;
 }
 
-static int open_cpus(Collector *collector) {
-    _cleanup_(buffer_deinit) Buffer text = {};
+/* Opens those that are not open yet, as many as it can. */
+static int open_cpus(Collector *collector, const U32Vec *online) {
+    int result = 0;
+
+    VEC_FOREACH(number, online) {
+        Cpu *cpu = NULL;
+
+        if (idmap_get(&collector->cpus, *number))
+            continue;
+        int r = cpu_new(&collector->context, *number, &cpu);
+        if (r >= 0 && (r = idmap_put(&collector->cpus, *number, cpu)) < 0)
+            cpu_free(cpu);
+        if (r < 0 && r != -ENODEV)
+            result = r;
+    }
+    return result;
+}
+
+static Cpu *find_dead_cpu(Collector *collector, const U32Vec *online, uint32_t interrupted) {
+    IDMAP_FOREACH(Cpu, cpu, &collector->cpus)
+        if (interrupted == HOTPLUG_ALL_CPUS || interrupted == cpu_number(cpu) ||
+            (online && !u32_vec_contains(online, cpu_number(cpu))))
+            return cpu;
+    return NULL;
+}
+
+static void on_hotplug(void *userdata, uint32_t interrupted) {
+    Collector *collector = userdata;
+    _cleanup_(vec_deinit) U32Vec online = {};
+    int r = hotplug_read_online(&online);
+
+    for (Cpu *cpu; (cpu = find_dead_cpu(collector, r < 0 ? NULL : &online, interrupted));) {
+        collector_drain(collector);
+        idmap_remove(&collector->cpus, cpu_number(cpu));
+        cpu_free(cpu);
+    }
+
+    size_t n_before = collector->cpus.n;
+    if (r >= 0)
+        r = open_cpus(collector, &online);
+
+    bool opened = collector->cpus.n > n_before;
+    if (opened)
+        collector->sink(collector->userdata, &(Record){.type = RECORD_MODEL_GAP, .time_ns = monotonic_ns()});
+    int timers_result = opened || collector->cpu_error ? apply_lanes(collector) : 0;
+    set_cpu_error(collector, r < 0 ? r : timers_result);
+}
+
+static int watch_cpus(Collector *collector) {
     _cleanup_(vec_deinit) U32Vec online = {};
 
-    int r = file_read(AT_FDCWD, "/sys/devices/system/cpu/online", MIB, &text);
-    if (r >= 0)
-        r = parse_cpu_list(buffer_text(&text), &online);
+    /* Listening comes first, so that no change falls between the two. */
+    if (hotplug_new(collector->context.loop, on_hotplug, collector, &collector->hotplug) < 0)
+        return log_oom();
+    int r = hotplug_read_online(&online);
     if (r < 0)
         return log_error_errno(r, "Cannot read the list of online CPUs: %m");
 
-    VEC_FOREACH(number, &online) {
-        Cpu *cpu;
-        r = cpu_new(&collector->context, *number, &cpu);
-        if (r == -EACCES || r == -EPERM)
-            return log_error_errno(
-                r, "Cannot open perf events: %m. Run profd as root, or through profd.service.");
-        if (r < 0)
-            return log_error_errno(r, "Cannot open perf events on CPU %u: %m", *number);
-        if (idmap_put(&collector->cpus, *number, cpu) < 0) {
-            cpu_free(cpu);
-            return log_oom();
-        }
-    }
-    return 0;
+    r = open_cpus(collector, &online);
+    if (r == -EACCES || r == -EPERM)
+        return log_error_errno(r,
+                               "Cannot open perf events: %m. Run profd as root, or through profd.service.");
+    return r < 0 ? log_error_errno(r, "Cannot open perf events: %m") : 0;
 }
 
 int collector_new(struct event_base *loop, const Config *config, RecordSink *sink, void *userdata,
@@ -199,7 +252,7 @@ int collector_new(struct event_base *loop, const Config *config, RecordSink *sin
     if (!collector->tick || apply_lanes(collector) < 0)
         return log_oom();
 
-    int r = open_cpus(collector);
+    int r = watch_cpus(collector);
     if (r >= 0)
         r = choose_sampler(collector);
     if (r < 0)
@@ -211,6 +264,7 @@ int collector_new(struct event_base *loop, const Config *config, RecordSink *sin
 void collector_free(Collector *collector) {
     if (!collector)
         return;
+    hotplug_free(collector->hotplug);
     if (collector->tick)
         event_free(collector->tick);
     IDMAP_FOREACH(Cpu, cpu, &collector->cpus)

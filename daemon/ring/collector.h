@@ -1,10 +1,12 @@
 /* The daemon's one source of records: the sampler, the lanes, and every online CPU's rings.
  *
- * Sessions at the same rate share a lane, and there is no timer while nobody holds one. */
+ * Sessions at the same rate share a lane, and there is no timer while nobody holds one. CPUs are
+ * followed as they go and come; one that ran unwatched for a moment is a gap in the model. */
 #pragma once
 
 #include "daemon/config.h"
 #include "daemon/ring/cpu.h"
+#include "daemon/ring/hotplug.h"
 
 typedef struct Lane {
     uint32_t frequency;
@@ -16,6 +18,8 @@ typedef struct Collector {
     CpuContext context;
     Merge merge;
     IdMap cpus;
+    Hotplug *hotplug;
+    int cpu_error; /* why some online CPU is not sampled, or 0; the collector keeps trying */
     Lane lanes[LANES_MAX];
     struct event *tick;
     char sampler_reason[160];
@@ -27,6 +31,9 @@ typedef struct Collector {
 int collector_new(struct event_base *loop, const Config *config, RecordSink *sink, void *userdata,
                   Collector **ret);
 void collector_free(Collector *collector);
+
+/* Applies the excluded CPUs and the stack budget of a configuration that has changed. May drain. */
+int collector_reconfigure(Collector *collector);
 
 /* Hands every record up to this instant to the sink, which must not call back. Returns that instant. */
 uint64_t collector_drain(Collector *collector);

@@ -12,6 +12,8 @@ static bool accept_bytes(Cursor *code, const void *bytes, size_t size) {
 #define X86_ENDBR64 "\xf3\x0f\x1e\xfa"
 #define X86_BND "\xf2"
 #define X86_JMP_RIP_RELATIVE "\xff\x25"
+#define X86_JMP_NEAR "\xe9"
+#define X86_JMP_SHORT "\xeb"
 #define X86_PUSH "\x68"
 #define X86_NOP1 "\x90"
 #define X86_NOP2 "\x66\x90"
@@ -35,6 +37,20 @@ static Stub decode_x86_64(Cursor code, uint64_t address) {
         stub.target = cursor_u32(&code);
     }
     return code.failed ? (Stub){.size = 16} : stub;
+}
+
+static uint64_t decode_jump_x86_64(Cursor code, uint64_t address) {
+    uint64_t end = address + code.left;
+    int64_t displacement;
+
+    ACCEPT(&code, X86_ENDBR64);
+    if (ACCEPT(&code, X86_JMP_NEAR))
+        displacement = (int32_t)cursor_u32(&code);
+    else if (ACCEPT(&code, X86_JMP_SHORT))
+        displacement = (cursor_u8(&code) ^ 0x80) - 0x80;
+    else
+        return 0;
+    return code.failed ? 0 : end - code.left + (uint64_t)displacement;
 }
 
 #define ARM64_BTI_C "\x5f\x24\x03\xd5"
@@ -61,12 +77,22 @@ static Stub decode_arm64(Cursor code, uint64_t address) {
     return (Stub){STUB_SLOT, (page << 12) + (ldr >> 10 & 0xfff) * 8, (uint64_t)(code.at - start)};
 }
 
+/* [bti c]; b target */
+static uint64_t decode_jump_arm64(Cursor code, uint64_t address) {
+    if (ACCEPT(&code, ARM64_BTI_C))
+        address += 4;
+
+    uint64_t branch = cursor_u32(&code), sign = 1 << 25;
+    return branch >> 26 == 5 ? address + 4 * (((branch & 0x3ffffff) ^ sign) - sign) : 0;
+}
+
 const Arch arch_x86_64 = {
     .machine = EM_X86_64,
     .jump_slot = R_X86_64_JUMP_SLOT,
     .glob_dat = R_X86_64_GLOB_DAT,
     .irelative = R_X86_64_IRELATIVE,
     .decode_stub = decode_x86_64,
+    .decode_jump = decode_jump_x86_64,
 };
 
 const Arch arch_arm64 = {
@@ -75,6 +101,7 @@ const Arch arch_arm64 = {
     .glob_dat = R_AARCH64_GLOB_DAT,
     .irelative = R_AARCH64_IRELATIVE,
     .decode_stub = decode_arm64,
+    .decode_jump = decode_jump_arm64,
 };
 
 #if defined(__x86_64__)

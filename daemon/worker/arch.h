@@ -20,6 +20,8 @@ typedef struct Arch {
     uint32_t jump_slot, glob_dat, irelative;
     /* Decodes the start of the code, which lies at the given address. */
     Stub (*decode_stub)(Cursor code, uint64_t address);
+    /* Where that code leads if it does nothing but jump there, or 0. */
+    uint64_t (*decode_jump)(Cursor code, uint64_t address);
 } Arch;
 
 /* Both are always built, so that either kind of machine tests both. */

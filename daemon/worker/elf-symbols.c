@@ -109,6 +109,14 @@ int elf_symbols_dynamic(const Image *image, ElfSymbols *ret) {
     return 0;
 }
 
+const char *elf_symbols_soname(const ElfSymbols *dynamic, const Image *image) {
+    const GElf_Phdr *segment = image_segment_of_type(image, PT_DYNAMIC);
+    Cursor strings = dynamic->strings;
+
+    cursor_take(&strings, segment ? dynamic_value(image_segment_bytes(image, segment), DT_SONAME) : 0);
+    return cursor_string(&strings);
+}
+
 static const char *name_of(const ElfSymbols *symbols, const Elf64_Sym *entry) {
     return entry->st_name < symbols->strings.left ? (const char *)symbols->strings.at + entry->st_name : NULL;
 }

@@ -16,6 +16,9 @@ int elf_symbols_static(const Image *image, ElfSymbols *ret);
 /* Without section headers, this finds the table as the dynamic linker does. */
 int elf_symbols_dynamic(const Image *image, ElfSymbols *ret);
 
+/* The name that a library gives itself, or "". */
+const char *elf_symbols_soname(const ElfSymbols *dynamic, const Image *image);
+
 int elf_symbols_name(const ElfSymbols *symbols, uint64_t number, const char **ret);
 
 /* Adds the functions that have a size and lie within the image's code. An IFUNC, which stands at its

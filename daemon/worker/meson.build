@@ -2,11 +2,13 @@ sandbox_deps = [base_dep, dependency('libseccomp'), dependency('libcap')]
 libsandbox = static_library('sandbox', 'sandbox.c', dependencies: sandbox_deps)
 sandbox_dep = declare_dependency(link_with: libsandbox, dependencies: sandbox_deps)
 
-worker_deps = [channel_dep, cfi_dep, dependency('libelf'), dependency('liblzma')]
+worker_deps = [channel_dep, cfi_dep, dependency('libelf'), dependency('libdw'), dependency('liblzma'),
+               cc.find_library('iberty')]
 libworker = static_library('worker',
   'jit.c', 'jit-code.c', 'jit-dump.c', 'jit-map.c',
   'arch.c', 'cache.c', 'elf-symbols.c', 'image.c', 'names.c', 'plt.c', 'serve.c', 'symbol-index.c',
-  'side-files.c',
+  'debug-info.c', 'dwarf-file.c', 'dwarf-lines.c', 'dwarf-names.c', 'dwarf-scopes.c', 'range-map.c',
+  'demangle.c', 'mini-debug.c', 'side-files.c', 'symbols.c', 'vdso.c',
   dependencies: worker_deps,
 )
 worker_dep = declare_dependency(link_with: libworker, dependencies: worker_deps)

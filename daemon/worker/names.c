@@ -1,85 +1,136 @@
 #include "daemon/worker/names.h"
-#include "daemon/helper/worker-protocol.h"
-#include "daemon/worker/plt.h"
+#include "daemon/worker/debug-info.h"
+#include "daemon/worker/symbols.h"
+
+#define NO_LINES ", so inlined functions and lines are missing"
+
+static const char dwarf_corrupt[] = "the DWARF is corrupt" NO_LINES;
 
 struct Names {
-    SymbolIndex functions;
-    SymbolIndex stubs;
-    const char *note; /* or NULL */
+    const Image *binary;
+    SideFiles sides;
+    Symbols symbols;
+    const Image *dwarf_image; /* NULL if there is no DWARF, or it is of no use */
+    DebugInfo *debug_info;    /* NULL until it is wanted */
+    const char *note;         /* or NULL */
 };
 
-static int read_symbols(Names *names, const Image *image) {
-    _cleanup_(vec_deinit) SymbolIndex ifuncs = {};
-    ElfSymbols all, dynamic;
-
-    int r = elf_symbols_static(image, &all);
-    if (r >= 0)
-        r = elf_symbols_dynamic(image, &dynamic);
-    if (r >= 0)
-        r = elf_symbols_add_functions(&all, image, &names->functions, &ifuncs);
-    if (r >= 0)
-        r = elf_symbols_add_functions(&dynamic, image, &names->functions, &ifuncs);
-    if (r >= 0)
-        r = symbol_index_seal(&names->functions);
-    if (r >= 0)
-        r = symbol_index_seal(&ifuncs);
-    if (r >= 0)
-        r = plt_add_stubs(image, &dynamic, &ifuncs, &names->stubs);
-    return r < 0 ? r : symbol_index_seal(&names->stubs);
+/* Keeps the first finding: later ones tend to follow from it. */
+static void add_note(Names *names, const char *note) {
+    if (!names->note)
+        names->note = note;
 }
 
-static void forget_symbols(Names *names) {
-    vec_deinit(&names->functions);
-    vec_deinit(&names->stubs);
+static void drop_dwarf(Names *names, const char *note) {
+    debug_info_free(TAKE_PTR(names->debug_info));
+    names->dwarf_image = NULL;
+    add_note(names, note);
 }
 
-int names_new(const Image *image, Names **ret) {
+static int read_files(Names *names, const FdSet *parcels) {
+    int r = side_files_init(&names->sides, names->binary, parcels);
+    if (r < 0)
+        return r;
+
+    r = symbols_init(&names->symbols, names->binary, names->sides.debug);
+    if (r == -EBADMSG) {
+        add_note(names, "the symbol table is corrupt");
+        return 0;
+    }
+    add_note(names, names->sides.note);
+    add_note(names, names->symbols.note);
+
+    names->dwarf_image = side_files_dwarf_image(&names->sides, names->binary);
+    if (names->dwarf_image && *side_link_to_shared(names->dwarf_image).path && !names->sides.shared)
+        drop_dwarf(names, "its dwz file was not found" NO_LINES);
+    return r;
+}
+
+int names_new(const Image *image, const FdSet *parcels, Names **ret) {
     _cleanup_(names_freep) Names *names = calloc(1, sizeof(*names));
 
     if (!names)
         return -ENOMEM;
+    *names = (Names){.binary = image, .note = image->damage};
 
-    names->note = image->damage;
-    int r = names->note ? 0 : read_symbols(names, image);
-    if (r == -EBADMSG) {
-        forget_symbols(names);
-        names->note = "the symbol table is corrupt";
-    } else if (r < 0)
-        return r;
-
-    *ret = TAKE_PTR(names);
-    return 0;
+    int r = image->damage ? 0 : read_files(names, parcels);
+    if (r >= 0)
+        *ret = TAKE_PTR(names);
+    return r;
 }
 
 void names_free(Names *names) {
-    if (names)
-        forget_symbols(names);
+    if (!names)
+        return;
+    debug_info_free(names->debug_info);
+    symbols_deinit(&names->symbols);
+    side_files_deinit(&names->sides);
     free(names);
+}
+
+bool names_are_stale(const Names *names) {
+    return side_files_have_changed(&names->sides);
 }
 
 const char *names_note(const Names *names) {
     return names->note ? names->note : "";
 }
 
-/* One source, without a path or a line. */
-static void put_symbol(Buffer *reply, const Symbol *symbol, const char *suffix) {
-    size_t size = symbol_name_size(symbol), size_max = WORKER_NAME_MAX_BYTES - strlen(suffix);
-
-    buffer_put_u32(reply, 1);
-    buffer_put(reply, symbol->name, MIN(size, size_max));
-    buffer_put_string(reply, suffix);
-    buffer_put_string(reply, "");
-    buffer_put_u32(reply, 0);
+bool names_give_up_dwarf(Names *names) {
+    if (!names->dwarf_image)
+        return false;
+    drop_dwarf(names, "the DWARF is too large" NO_LINES);
+    return true;
 }
 
-void names_put_sources(const Names *names, uint64_t address, Buffer *reply) {
-    const Symbol *function = symbol_index_find(&names->functions, address);
-    const Symbol *stub = function ? NULL : symbol_index_find(&names->stubs, address);
+static int open_dwarf(Names *names) {
+    if (!names->dwarf_image || names->debug_info)
+        return 0;
 
-    if (function)
-        put_symbol(reply, function, "");
-    else if (stub)
-        put_symbol(reply, stub, "@plt");
-    else
-        buffer_put_u32(reply, 0);
+    int r = debug_info_new(names->binary, names->dwarf_image, names->sides.shared, &names->debug_info);
+    if (r == -ENOMEM)
+        return r;
+    if (r < 0)
+        drop_dwarf(names,
+                   r == -EOPNOTSUPP ? "the DWARF's compression is not supported" NO_LINES : dwarf_corrupt);
+    return 0;
+}
+
+static int find_sources(Names *names, uint64_t address, SourceChain *chain) {
+    const char *function;
+
+    int r = symbols_find(&names->symbols, address, &function);
+    if (r >= 0)
+        r = open_dwarf(names);
+    if (r < 0)
+        return r;
+
+    if (names->debug_info) {
+        r = debug_info_find(names->debug_info, address, function, chain);
+        if (r >= 0 && chain->is_split)
+            add_note(names, "split DWARF (.dwo, .dwp) is not read, so inlined functions are missing");
+        if (r != -EBADMSG)
+            return r;
+        add_note(names, dwarf_corrupt);
+    }
+    chain->sources[0] = (Source){function, "", 0};
+    chain->n = 1;
+    return 0;
+}
+
+int names_put_sources(Names *names, uint64_t address, Buffer *reply) {
+    SourceChain chain;
+
+    int r = find_sources(names, address, &chain);
+    if (r < 0)
+        return r;
+
+    size_t n = *chain.sources[0].function ? chain.n : 0;
+    buffer_put_u32(reply, (uint32_t)n);
+    for (const Source *source = chain.sources; source < chain.sources + n; source++) {
+        buffer_put_string(reply, source->function);
+        buffer_put_string(reply, source->path);
+        buffer_put_u32(reply, source->line);
+    }
+    return buffer_status(reply);
 }

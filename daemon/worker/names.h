@@ -1,18 +1,25 @@
-/* All that names one file's addresses, and the order in which it is asked. A file that is damaged has no
- * names at all, because nothing tells which of them would be wrong. */
+/* All that names one file's addresses, and the order in which it is asked. A binary that is damaged has no
+ * names at all, because nothing tells which of them would be wrong. Damage to its debug information costs
+ * only what that would have added. */
 #pragma once
 
-#include "daemon/worker/image.h"
+#include "daemon/worker/side-files.h"
 
 typedef struct Names Names;
 
-/* The image must outlive it. Fails only with -ENOMEM. */
-int names_new(const Image *image, Names **ret);
+/* The image must outlive it. The parcels are those of a request. */
+int names_new(const Image *image, const FdSet *parcels, Names **ret);
 void names_free(Names *names);
 DEFINE_CLEANUP(Names *, names_free);
 
-/* Why names are missing, or "". */
+/* Whether someone has written to a side file since it was opened. */
+bool names_are_stale(const Names *names);
+
+/* Why something has been missing so far, or "". */
 const char *names_note(const Names *names);
 
-/* Appends what the reply to WORKER_NAME holds for one address. */
-void names_put_sources(const Names *names, uint64_t address, Buffer *reply);
+/* Appends what the reply to WORKER_NAME holds for one address. Fails only with -ENOMEM. */
+int names_put_sources(Names *names, uint64_t address, Buffer *reply);
+
+/* Frees the DWARF, for lack of memory, and goes on with symbols alone. Returns false if there was none. */
+bool names_give_up_dwarf(Names *names);

@@ -4,7 +4,6 @@
 #include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/cache.h"
 #include "daemon/worker/jit.h"
-#include "daemon/worker/side-files.h"
 
 static int take_file(Cache *cache, HelperCall *call, CachedFile **ret) {
     uint64_t key = cursor_u64(&call->request);
@@ -70,6 +69,21 @@ static int put_no_names(HelperCall *call, const char *note) {
     return 0;
 }
 
+/* The note comes first in the reply, but it is the look-ups that find what is wrong. */
+static int put_names(Names *names, HelperCall *call) {
+    _cleanup_(buffer_deinit) Buffer sources = {};
+
+    for (Cursor addresses = call->request; addresses.left;) {
+        int r = names_put_sources(names, cursor_u64(&addresses), &sources);
+        if (r < 0)
+            return r;
+    }
+    buffer_deinit(&call->reply);
+    buffer_put_string(&call->reply, names_note(names));
+    buffer_put(&call->reply, sources.bytes, sources.size);
+    return buffer_status(&call->reply);
+}
+
 static int name(Cache *cache, HelperCall *call) {
     CachedFile *file;
 
@@ -84,14 +98,16 @@ static int name(Cache *cache, HelperCall *call) {
     if (image_has_changed(file->image))
         return put_no_names(call, "the file was overwritten while in use");
 
-    r = file->names ? 0 : names_new(file->image, &file->names);
-    if (r < 0)
-        return r;
+    if (file->names && names_are_stale(file->names))
+        names_free(TAKE_PTR(file->names));
 
-    buffer_put_string(&call->reply, names_note(file->names));
-    while (call->request.left)
-        names_put_sources(file->names, cursor_u64(&call->request), &call->reply);
-    return buffer_status(&call->reply);
+    r = file->names ? 0 : names_new(file->image, &call->request_fds, &file->names);
+    if (r >= 0)
+        r = put_names(file->names, call);
+    /* With other files in the cache, it is they that must go first. */
+    if (r == -ENOMEM && cache->files.n == 1 && file->names && names_give_up_dwarf(file->names))
+        r = put_names(file->names, call);
+    return r;
 }
 
 /* What is kept of other files must not be the reason that this one does not fit. */

@@ -5,6 +5,8 @@ endif
 
 pages = [
   'profctl.1',
+  'profd.8',
+  'profd.conf.5',
   'profd-profile.5',
   'profd-protocol.7',
 ]

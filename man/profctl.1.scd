@@ -44,7 +44,9 @@ it is so thin.
 
 *start* _TARGET_ [_SAMPLING_]
 	Start a session that outlives the command, and print its ID. When its
-	duration has passed or its target has exited, the result waits for *stop*.
+	duration has passed or its target has exited, the result waits a day for
+	*stop*. Without *--duration*, sampling ends after a day, or what
+	*profd.conf*(5) allows.
 
 *stop* [_ID_] [_OUTPUT_]
 	End a session and write its profile. _ID_ is an ID or a name, and is
@@ -60,8 +62,8 @@ it is so thin.
 	needs no daemon.
 
 *list* [*--json*]
-	List your sessions. The JSON is an array of *Session* objects, as in
-	*profd-protocol*(7).
+	List your sessions, or as an administrator everyone's. The JSON is an array
+	of *Session* objects, as in *profd-protocol*(7).
 
 *status* [*--json*]
 	Show the daemon's sampler, rings, model, own cost and losses, and the limits
@@ -117,7 +119,8 @@ start later.
 	Leave out kernel frames.
 
 *--name* _NAME_
-	Give the session a name that serves as its ID.
+	Give the session a name that serves as its ID: up to 64 letters, digits and
+	characters of ".\_-:@+", but not a number.
 
 For users of *perf*(1): *-g*, *--call-graph* _MODE_ and *--buildid-all* change
 nothing, *--all-user* is *--user-only*, and *--freq* is *--frequency*. *-j* is

@@ -16,6 +16,10 @@ reply has *parameters*, and also *error* if the call failed, or *continues* if
 further replies follow, which only a call with *more* gets. Calls on one
 connection are answered in order.
 
+The daemon closes the connection after a message that is too long or is no call,
+and when the client has taken nothing of a reply for a minute. Calls that have
+not begun when the client closes it are dropped, *oneway* ones too.
+
 The daemon describes itself through *org.varlink.service*: *GetInfo* lists the
 interfaces, and *GetInterfaceDescription* gives every type and signature.
 
@@ -23,14 +27,23 @@ Times are in microseconds. A *?* marks what is optional.
 
 # METHODS
 
-An _id_ is a session's ID or name. A caller who has one session may leave it out.
+An _id_ is a session's ID or name. A caller who has one session may leave it out;
+sessions that are attached to other connections do not count. Admins reach other
+users' sessions by ID.
 
 *Start*(target, frequency?, duration_us?, name?, user_only?, from_exec?, attach?) -> (session, warnings)
 	Start a session. Sampling has begun when the reply arrives.
 
-	_target_ has at least one of *pids*, *tids*, *cpus* (arrays of numbers) and
-	*all* (true). Values of one kind add up, and different kinds narrow each
-	other. Pids include their descendants unless *children* is false.
+	_target_ has at least one of *pids*, *tids*, *cpus*, *uids* (up to 1,024
+	numbers each), *units*, *cgroups*, *comms* (up to 32 strings each, as in
+	*profctl*(1)) and *all* (true). Values of one kind add up, and different
+	kinds narrow each other. Pids include their descendants unless *children* is
+	false.
+
+	Sampling ends after _duration_us_, or without it after *MaxSessionTime* of
+	*profd.conf*(5), or when the named tasks and their descendants have exited.
+	The result is then kept for a day. A _name_ has up to 64 letters, digits and
+	characters of ".\_-:@+", is not a number, and does not start with "-".
 
 	_frequency_ defaults to 999 Hz, or to 99 for a target of only *all* and
 	*cpus*. _user_only_ leaves out kernel frames. _from_exec_ ignores each named
@@ -53,7 +66,7 @@ An _id_ is a session's ID or name. A caller who has one session may leave it out
 	End a session and drop its data.
 
 *List*() -> (sessions)
-	The caller's sessions.
+	The caller's sessions; for an admin, everyone's.
 
 *GetStatus*() -> (status)
 	The state of the daemon.
@@ -121,7 +134,8 @@ Each of these has a *message*: one line that names the cause and the remedy.
 :  Anything else.
 
 A call that does not fit the interface gets an error of *org.varlink.service*:
-*InterfaceNotFound*, *MethodNotFound*, *InvalidParameter* or *ExpectedMore*.
+*InterfaceNotFound*, *MethodNotFound*, *InvalidParameter* or *ExpectedMore*. An
+unknown parameter is an invalid one.
 
 # EXAMPLE
 

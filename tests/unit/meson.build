@@ -16,7 +16,7 @@ unit_tests = executable('unit-tests', unit_sources, dependencies: unit_deps)
 test('unit', unit_tests, depends: unit_data, timeout: 300)
 
 # What links into profd itself is a program of its own, since the daemon and the worker each have their Names.
-daemon_test_sources = []
+daemon_test_sources = files('test-config.c')
 subdir('bpf')
 subdir('ring')
 subdir('model')

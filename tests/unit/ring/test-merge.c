@@ -71,9 +71,12 @@ static size_t room_of(const Memory *memory) {
 }
 
 static void put_bytes(Memory *memory, const void *bytes, size_t size) {
+    size_t offset = memory->page.data_head % RING_BYTES, before_end = MIN(size, RING_BYTES - offset);
+
     cr_assert_leq(size, room_of(memory));
-    for (size_t i = 0; i < size; i++)
-        memory->data[memory->page.data_head++ % RING_BYTES] = ((const uint8_t *)bytes)[i];
+    memcpy(memory->data + offset, bytes, before_end);
+    memcpy(memory->data, (const uint8_t *)bytes + before_end, size - before_end);
+    memory->page.data_head += size;
 }
 
 static void pad(Buffer *body) {

@@ -86,13 +86,21 @@ static SymbolRank rank_of(const Symbol *symbol) {
     return version[0] == '@' && version[1] != '@' ? SYMBOL_OBSOLETE : symbol->rank;
 }
 
-/* read before __read, lseek before llseek, strchr before index, open before open64. */
+/* glibc calls its own functions through aliases that begin with __GI_. */
+static size_t obscurity(const Symbol *symbol) {
+    return startswith(symbol->name, "__GI_") ? SIZE_MAX : strspn(symbol->name, "_");
+}
+
+/* What is exported before any internal name; then read before __read, lseek before llseek, strchr before
+ * index, open before open64. */
 static bool is_better_known(const Symbol *a, const Symbol *b) {
     size_t a_size = symbol_name_size(a), b_size = symbol_name_size(b);
     int order = COMPARE(a_size == 0, b_size == 0);
 
     if (order == 0)
-        order = COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+        order = COMPARE(a->rank == SYMBOL_LOCAL, b->rank == SYMBOL_LOCAL);
+    if (order == 0)
+        order = COMPARE(obscurity(a), obscurity(b));
     if (order == 0)
         order = COMPARE(rank_of(a), rank_of(b));
     if (order == 0)

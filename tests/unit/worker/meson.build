@@ -1,10 +1,12 @@
 unit_sources += files('test-arch.c', 'test-sandbox.c', 'test-symbol-index.c', 'test-worker.c')
+unit_sources += files('lab.c', 'test-debug-info.c', 'test-demangle.c', 'test-oracle.c', 'test-range-map.c')
 unit_deps += [
   sandbox_dep,
   worker_dep,
   declare_dependency(compile_args: [
     '-DWORKER_PROGRAM="@0@"'.format(profd_worker.full_path()),
     '-DSPECIMEN_DIR="@0@"'.format(meson.current_build_dir()),
+    '-DSPECIMEN_SOURCES="@0@"'.format(meson.current_source_dir() / 'sources'),
   ]),
 ]
 unit_data += profd_worker

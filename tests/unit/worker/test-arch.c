@@ -32,3 +32,19 @@ Test(plt_stub, arm64_finds_its_slot_forwards_and_backwards) {
     expect_stub(&arch_arm64, guarded, sizeof(guarded), 0x4ffc, (Stub){STUB_SLOT, 0x4018, 24});
     expect_stub(&arch_arm64, plain, sizeof(plain) - 1, 0x1000, (Stub){.size = 4});
 }
+
+Test(jump, x86_64_near_and_short_lead_to_their_targets) {
+    cr_expect_eq(arch_x86_64.decode_jump(cursor_of("\xf3\x0f\x1e\xfa\xe9\x00\xff\xff\xff", 9), 0x1000),
+                 0xf09);
+    cr_expect_eq(arch_x86_64.decode_jump(cursor_of("\xeb\xf0\x90", 3), 0x1000), 0xff2);
+    cr_expect_eq(arch_x86_64.decode_jump(cursor_of("\xe9\x00\xff\xff", 4), 0x1000), 0);
+    cr_expect_eq(arch_x86_64.decode_jump(cursor_of("\xe8\x00\xff\xff\xff", 5), 0x1000), 0);
+}
+
+Test(jump, arm64_branch_leads_to_its_target_and_a_call_does_not) {
+    /* bti c; b -8; bl +8 */
+    static const uint32_t code[] = {0xd503245f, 0x17fffffe, 0x94000002};
+
+    cr_expect_eq(arch_arm64.decode_jump(cursor_of(code, 8), 0x1000), 0xffc);
+    cr_expect_eq(arch_arm64.decode_jump(cursor_of(code + 2, 4), 0x1000), 0);
+}

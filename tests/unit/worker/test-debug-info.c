@@ -310,12 +310,12 @@ Test(languages, rust_is_demangled_without_the_hash_in_both_manglings) {
 
     _cleanup_(lab_stop) Lab lab = lab_start();
 
-    lab_run(&lab, "/usr/bin/rustc -O -g -C prefer-dynamic $SOURCES/shop.rs -o full");
+    lab_run(&lab, "/usr/bin/rustc -D warnings -O -g -C prefer-dynamic $SOURCES/shop.rs -o full");
     lab_offer(&lab, "full");
     expect_functions(&lab, "probe_method", "shop::till::sell > shop::till::Drawer::open");
 
-    lab_run(&lab,
-            "/usr/bin/rustc -O -g -C prefer-dynamic -C symbol-mangling-version=v0 $SOURCES/shop.rs -o full");
+    lab_run(&lab, "/usr/bin/rustc -D warnings -O -g -C prefer-dynamic -C symbol-mangling-version=v0 "
+                  "$SOURCES/shop.rs -o full");
     lab_offer(&lab, "full");
     expect_functions(&lab, "probe_method", "shop::till::sell::<u8> > <shop::till::Drawer>::open");
 }

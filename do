@@ -24,6 +24,7 @@ Usage: ./do TASK [ARGUMENT...]
   demo [CMD...]     Build, profile CMD (default: a bundled example) and print the report
   test [OPTION...]  Run the tests, plain and under sanitizers; options go to Criterion: --filter 'quota/*'
   lint [FILE...]    Run clang-format and clang-tidy (default: on every C file), and shellcheck
+  vm [GUEST...]     Run tests in virtual machines (default: in all). 'foreign' is the other architecture
 END
 }
 
@@ -159,6 +160,26 @@ task_test() {
     done
     echo "$passed passed, $failed failed, $skipped skipped"
     ((failed == 0 && passed + skipped > 0))
+}
+
+# Each guest is tests/vm/guest-NAME.sh, which defines guest_NAME() and adds to the counts.
+task_vm() {
+    local guest guests=("$@") passed=0 failed=0 skipped=0
+
+    (($#)) || mapfile -t guests < <(basename -s .sh "$top"/tests/vm/guest-*.sh | sed 's/^guest-//')
+    for guest in "${guests[@]}"; do
+        [[ -f $top/tests/vm/guest-$guest.sh ]] || die "There is no guest '$guest' in tests/vm."
+    done
+    # shellcheck source=/dev/null
+    source "$top/tests/vm/vm.sh"
+    for guest in "${guests[@]}"; do
+        echo "== guest $guest"
+        # shellcheck source=/dev/null
+        source "$top/tests/vm/guest-$guest.sh"
+        "guest_$guest"
+    done
+    echo "$passed passed, $failed failed, $skipped skipped"
+    ((failed == 0 && passed > 0))
 }
 
 # tidy FILE. What meson compiles by a custom command is not in its database, so its flags are given here.

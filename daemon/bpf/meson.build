@@ -1,5 +1,6 @@
 bpf_arch = {'x86_64': 'x86', 'aarch64': 'arm64'}[host_machine.cpu_family()]
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+arch_include_dir = meson.get_external_property('sys_root', '/') / 'usr/include' / multiarch
 
 bpf_object = custom_target('sampler.bpf.o',
   input: 'sampler.bpf.c',
@@ -8,7 +9,7 @@ bpf_object = custom_target('sampler.bpf.o',
   command: [
     find_program('clang', native: true), '-target', 'bpf', '-std=gnu11', '-O2', '-g',
     '-Wall', '-Wextra', '-Wno-unused-parameter', get_option('werror') ? ['-Werror'] : [],
-    '-D__TARGET_ARCH_' + bpf_arch, '-I' + meson.project_source_root(), '-idirafter', '/usr/include' / multiarch,
+    '-D__TARGET_ARCH_' + bpf_arch, '-I' + meson.project_source_root(), '-idirafter', arch_include_dir,
     '-ffile-prefix-map=' + meson.project_source_root() + '/=', '-fdebug-compilation-dir=.',
     '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
   ],

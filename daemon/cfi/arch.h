@@ -22,6 +22,8 @@ typedef struct Shape {
     int32_t sp_depth;
     int32_t fp_depth;   /* where the frame pointer points */
     int32_t slot_depth; /* where the caller's frame pointer is saved */
+    int32_t link_depth; /* arm64: where the return address is */
+    int32_t constant;   /* arm64: a frame's size, on its way to the stack pointer */
     bool fp_intact;     /* the register still has the caller's value */
     bool is_root;
     bool is_cloned; /* see RULE_FLAG_CLONED */

@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "daemon/cfi/arch.h"
+#include "daemon/cfi/clone.h"
 #include "daemon/cfi/entries.h"
 #include "daemon/cfi/infer.h"
 
@@ -206,6 +207,7 @@ static int read_code(Source *source) {
     _cleanup_(code_map_deinit) CodeMap map = {};
 
     find_code(source, &map);
+    clone_cut_runs(&source->builder, &map);
     int r = code_map_find_gaps(&map, &source->builder);
     if (r < 0)
         return r;

@@ -273,8 +273,7 @@ static void execute(Program *p, uint8_t op) {
     case DW_CFA_GNU_args_size:
         return (void)cursor_uleb128(&p->code);
     case DW_CFA_AARCH64_negate_ra_state:
-        p->state.flags ^= RULE_FLAG_SIGNED;
-        return;
+        return; /* every return address is stripped, which also serves code that has no CFI */
     default:
         return describe_register(p, op, cursor_uleb128(&p->code));
     }

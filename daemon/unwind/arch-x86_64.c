@@ -78,3 +78,7 @@ bool arch_registers_from_perf(Cursor *values, Registers *ret) {
 uint64_t arch_stack_pointer(const Registers *registers) {
     return registers->values[RSP];
 }
+
+uint64_t arch_strip_signature(uint64_t return_address) {
+    return return_address;
+}

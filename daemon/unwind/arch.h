@@ -23,12 +23,14 @@ bool arch_registers_from_perf(Cursor *values, Registers *ret);
 
 uint64_t arch_stack_pointer(const Registers *registers);
 
+/* Removes a pointer authentication code, if there is one. */
+uint64_t arch_strip_signature(uint64_t return_address);
+
 typedef struct ArchUnwind {
     unsigned sp, fp;
     unsigned pc;     /* the number by which expressions ask for the program counter */
     unsigned result; /* of a system call */
     uint64_t red_zone_bytes;
-    uint64_t signature_mask; /* the bits of a signed return address that are not address */
     /* Steps over a frame record, the two words that the frame pointer points to. It has this one save. */
     Rule record_rule;
     Location record_save;

@@ -58,8 +58,6 @@ enum {
     RULE_FLAG_SIGNAL = 1 << 0,
     /* Just after clone(), where two threads run the same code. For the new one this is the root. */
     RULE_FLAG_CLONED = 1 << 1,
-    /* The return address carries an authentication code. */
-    RULE_FLAG_SIGNED = 1 << 2,
 };
 
 /* The caller's stack pointer is the CFA, unless a save says otherwise. Registers that are neither kept nor

@@ -138,7 +138,7 @@ static Truncation step(Walk *walk, const UnwindTable *table, const Rule *rule, c
     if (failure != TRUNCATION_NONE)
         return failure;
 
-    walk->machine.registers.pc = rule->flags & RULE_FLAG_SIGNED ? pc & ~arch_unwind.signature_mask : pc;
+    walk->machine.registers.pc = arch_strip_signature(pc);
     walk->interrupted = rule->flags & RULE_FLAG_SIGNAL;
     return TRUNCATION_NONE;
 }

@@ -1,0 +1,126 @@
+# shellcheck shell=bash
+# What the guests share: Debian packages of any architecture, an initramfs, a boot without a network, and the
+# results. `./do vm` sources this. Nothing here needs root or touches the host's package database.
+#
+# A guest reports on its console. Lines that start with "tap: " are its test results, and "vm-exit: N" says that
+# it ran to its end, with that status.
+
+VM_CACHE=${top:?}/.cache/vm
+VM_TIMEOUT_SECONDS=600
+
+# By Debian's name for the architecture.
+declare -A VM_CPU=([amd64]=x86_64 [arm64]=aarch64)
+declare -A VM_QEMU_PACKAGE=([amd64]=qemu-system-x86 [arm64]=qemu-system-arm)
+declare -A VM_CONSOLE=([amd64]=ttyS0 [arm64]=ttyAMA0)
+# The standard algorithm for pointer authentication is very slow to emulate, and so are the widest vectors.
+declare -A VM_MACHINE=(
+    [amd64]='-machine q35 -cpu max'
+    [arm64]='-machine virt -cpu max,pauth-impdef=on,sve128=on,sme=off'
+)
+
+# vm_install ARCH [PACKAGE...] installs the emulator, and the packages, on the host.
+vm_install() {
+    install_packages "${VM_QEMU_PACKAGE[$1]}" cpio "${@:2}"
+}
+
+# vm_apt ARCH PROGRAM ARGUMENT... runs apt-get or apt-cache on the host's sources, for a system on which nothing
+# is installed.
+vm_apt() {
+    local state=$VM_CACHE/$1/apt
+
+    mkdir -p "$state"/{lists,archives}/partial
+    touch "$state/status"
+    "$2" -q -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::State=$state" -o "Dir::Cache=$state" \
+        -o "Dir::State::status=$state/status" -o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none "${@:3}"
+}
+
+# Once for each run. One broken source need not fail the download.
+vm_apt_update() {
+    local -n updated=vm_updated_$1
+
+    [[ ${updated-} ]] || vm_apt "$1" apt-get -qq update >&2 || true
+    updated=yes
+}
+
+# vm_unpack DIR STAMP DEB... replaces DIR. Absolute links are made relative, so that they stay inside it.
+vm_unpack() {
+    local dir=$1 stamp=$2 deb link
+    shift 2
+
+    rm -rf "$dir" "$dir.stamp"
+    mkdir -p "$dir"
+    for deb; do
+        dpkg-deb -x "$deb" "$dir"
+    done
+    rm -f "$@"
+    find "$dir" -type l -lname '/*' | while read -r link; do
+        ln -sfn "$(realpath -ms --relative-to="$(dirname "$link")" "$dir$(readlink "$link")")" "$link"
+    done
+    echo "$stamp" >"$dir.stamp"
+}
+
+vm_is_unpacked() {
+    [[ -f $1.stamp && $(<"$1.stamp") == "$2" ]]
+}
+
+# vm_fetch ARCH DIR PACKAGE... unpacks the packages and all that they depend on, unless DIR has just these.
+vm_fetch() {
+    local arch=$1 dir=$2
+    shift 2
+
+    ! vm_is_unpacked "$dir" "$*" || return 0
+    echo "do: Fetching for $arch: $*" >&2
+    vm_apt_update "$arch"
+    vm_apt "$arch" apt-get -qq install --download-only --no-install-recommends "$@" >&2
+    vm_unpack "$dir" "$*" "$VM_CACHE/$arch/apt/archives"/*.deb
+}
+
+# vm_fetch_kernel ARCH DIR METAPACKAGE unpacks the kernel that it stands for, and links DIR/vmlinuz to the image.
+vm_fetch_kernel() {
+    local arch=$1 dir=$2 package
+
+    ! vm_is_unpacked "$dir" "$3" || return 0
+    vm_apt_update "$arch"
+    package=$(vm_apt "$arch" apt-cache depends "$3" | sed -n 's/^ *Depends: \(linux-image-.*\)/\1/p')
+    [[ $package ]] || die "apt knows no kernel $3 for $arch."
+    echo "do: Fetching $package" >&2
+    (cd "$VM_CACHE/$arch" && vm_apt "$arch" apt-get -qq download "$package" >&2)
+    vm_unpack "$dir" "$3" "$VM_CACHE/$arch/$package"_*.deb
+    ln -s "boot/vmlinuz-${package#linux-image-}" "$dir/vmlinuz"
+}
+
+# vm_pack DIR FILE writes an initramfs. It is not compressed, since the guest would have to undo that.
+vm_pack() {
+    (cd "$1" && find . -print0 | cpio --quiet --null --create --format=newc --owner=0:0) >"$2"
+}
+
+# vm_boot ARCH KERNEL INITRAMFS LOG KERNEL_ARGUMENTS [QEMU_OPTION...] shows the console, but for the results, and
+# returns the guest's status. A guest that panics or hangs has failed.
+vm_boot() {
+    local arch=$1 kernel=$2 initramfs=$3 log=$4 arguments=$5 machine status
+    shift 5
+
+    read -ra machine <<<"${VM_MACHINE[$arch]}"
+    timeout --foreground "$VM_TIMEOUT_SECONDS" "qemu-system-${VM_CPU[$arch]}" "${machine[@]}" -accel tcg -smp 2 -m 2G \
+        -nodefaults -nic none -display none -serial stdio -no-reboot -kernel "$kernel" -initrd "$initramfs" \
+        -append "console=${VM_CONSOLE[$arch]} quiet panic=-1 mitigations=off $arguments" "$@" </dev/null |
+        sed -u 's/\r$//' | tee "$log" | sed -u '/^tap: /d; /^vm-exit: /d' || true
+
+    status=$(sed -n 's/^vm-exit: \([0-9]*\)$/\1/p' "$log")
+    [[ $status ]] || echo "[FAIL] The guest crashed, or did not end within $VM_TIMEOUT_SECONDS s. See $log"
+    return "${status:-1}"
+}
+
+# vm_count LOG STATUS adds a guest's results to the caller's counts. A bad status is at least one failure.
+vm_count() {
+    local results n_failed
+
+    # Criterion lists the tests that a filter leaves out as skipped too, but without a reason.
+    results=$(sed -n '/# SKIP test was skipped$/d; s/^tap: //p' "$1")
+    sed -n 's/^ok - \([^ ]*\) .*# SKIP/[SKIP] \1:/p' <<<"$results"
+    n_failed=$(grep -c '^not ok' <<<"$results" || true)
+
+    passed=$((passed + $(grep '^ok' <<<"$results" | grep -vc '# SKIP' || true)))
+    failed=$((failed + (n_failed == 0 && $2 != 0 ? 1 : n_failed)))
+    skipped=$((skipped + $(grep -c '^ok .*# SKIP' <<<"$results" || true)))
+}

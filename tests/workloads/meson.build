@@ -41,3 +41,12 @@ foreach name : ['alpha', 'omega']
     override_options: workload_options,
   )
 endforeach
+
+# Its twin is another build of nearly the same. The unused types give dwz something to share.
+foreach name, flags : {'inlined': [], 'inlined-twin': ['-Dinner=wrong']}
+  workloads += executable(name, 'inlined.c',
+    c_args: workload_args + flags + ['-fno-eliminate-unused-debug-types', '-include', 'signal.h'],
+    link_args: '-Wl,--build-id',
+    override_options: workload_options,
+  )
+endforeach

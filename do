@@ -5,7 +5,7 @@ set -euo pipefail
 BUILD_PACKAGES=(
     build-essential meson ninja-build pkg-config clang lld llvm bpftool scdoc
     libbpf-dev libevent-dev libelf-dev libdw-dev libjson-c-dev libsystemd-dev libseccomp-dev libcap-dev
-    libxxhash-dev liblzma-dev libiberty-dev
+    libxxhash-dev libcapstone-dev libdebuginfod-dev liblzma-dev libiberty-dev
 )
 TEST_PACKAGES=(libcriterion-dev python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck)

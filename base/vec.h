@@ -40,6 +40,10 @@ static inline void vec_deinit(void *vec) {
 #define VEC_SORT(vec, compare)                                                                               \
     ((vec)->n > 1 ? qsort((vec)->items, (vec)->n, sizeof(__typeof__(*(vec)->items)), (compare)) : (void)0)
 
+/* bsearch() in a sorted vector. */
+#define VEC_SEARCH(vec, key, compare)                                                                        \
+    ((vec)->n ? bsearch((key), (vec)->items, (vec)->n, sizeof(__typeof__(*(vec)->items)), (compare)) : NULL)
+
 #define VEC_BYTES(vec) ((vec)->n * sizeof(__typeof__(*(vec)->items)))
 
 typedef VEC(uint32_t) U32Vec;

@@ -9,6 +9,7 @@ static const struct {
     {OPTIONS_TARGET, "Target (values of one kind add up; different kinds narrow each other)"},
     {OPTIONS_SAMPLING, "Sampling"},
     {OPTIONS_INPUT, "Input"},
+    {OPTIONS_BINARIES, "Binaries and debug files, matched by build ID"},
     {OPTIONS_OUTPUT, "Output"},
     {OPTIONS_LISTING, "Output"},
     {OPTIONS_GENERAL, "General"},

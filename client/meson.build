@@ -1,6 +1,17 @@
+client_deps = [proto_dep, channel_dep, dependency('libelf'), dependency('dl')]
+# These are loaded when a verb needs them: see library.h.
+foreach name : ['capstone', 'libdebuginfod']
+  client_deps += dependency(name, include_type: 'system').partial_dependency(compile_args: true, includes: true)
+endforeach
+
 libclient = static_library('client',
-  'child.c', 'connection.c', 'delivery.c', 'help.c', 'last.c', 'options.c', 'output.c', 'private-daemon.c',
-  'session.c', 'terminal.c', 'verb.c',
+  'child.c', 'connection.c', 'delivery.c', 'help.c', 'input.c', 'last.c', 'library.c', 'options.c', 'output.c',
+  'private-daemon.c', 'session.c', 'terminal.c', 'verb.c',
+  'binary/debuginfod.c',
+  'binary/elf-file.c',
+  'binary/finder.c',
+  'binary/naming.c',
+  'binary/worker.c',
   'format/diagnosis.c',
   'format/folded.c',
   'format/format.c',
@@ -10,6 +21,7 @@ libclient = static_library('client',
   'format/report-lines.c',
   'format/report-tree.c',
   'format/view.c',
+  'verb/archive.c',
   'verb/dump.c',
   'verb/list.c',
   'verb/record.c',
@@ -17,9 +29,17 @@ libclient = static_library('client',
   'verb/start.c',
   'verb/status.c',
   'verb/stop.c',
+  'verb/verify.c',
+  'verify/arch-arm64.c',
+  'verify/arch-x86_64.c',
+  'verify/code.c',
+  'verify/decoder.c',
+  'verify/edges.c',
+  'verify/layout.c',
+  'verify/reach.c',
   c_args: '-DPROFD_SBIN_DIR="@0@"'.format(get_option('prefix') / get_option('sbindir')),
-  dependencies: proto_dep,
+  dependencies: client_deps,
 )
-client_dep = declare_dependency(link_with: libclient, dependencies: proto_dep)
+client_dep = declare_dependency(link_with: libclient, dependencies: client_deps)
 
 profctl = executable('profctl', 'main.c', dependencies: client_dep, install: true)

@@ -130,6 +130,10 @@ static int parse_output(Options *options, const char *value) {
     return VEC_PUSH(&options->outputs, value) < 0 ? log_oom() : 0;
 }
 
+static int parse_debug_dir(Options *options, const char *value) {
+    return string_vec_push(&options->debug_dirs, value) < 0 ? log_oom() : 0;
+}
+
 static int parse_format(Options *options, const char *value) {
     _cleanup_(buffer_deinit) Buffer names = {};
 
@@ -186,6 +190,9 @@ const Option option_table[] = {
 
     {"input", 'i', OPTIONS_INPUT, "FILE", "A JSON profile, or - for stdin (default: your last)",
      FIELD(input)},
+
+    {"debug-dir", 0, OPTIONS_BINARIES, "DIR", "Look here too, before $DEBUGINFOD_URLS; repeatable",
+     .parse = parse_debug_dir},
 
     {"output", 'o', OPTIONS_OUTPUT, "FILE", "Write here, or - for stdout; repeatable", .parse = parse_output},
     {"format", 0, OPTIONS_OUTPUT, "FORMAT", "Default: by the file's ending; report for stdout",
@@ -266,6 +273,10 @@ static int take_option(Options *options, const Option *option, const char *value
     return 0;
 }
 
+static bool takes_file(const Verb *verb) {
+    return verb->operand == OPERAND_FILE || verb->operand == OPERAND_FILE_AND_DIRECTORY;
+}
+
 /* Takes the first of the remaining arguments, or all of them if they are a command. */
 static int take_operand(Options *options, char **arguments) {
     const Verb *verb = options->verb;
@@ -280,6 +291,10 @@ static int take_operand(Options *options, char **arguments) {
         options->command = arguments;
     else if (verb->operand == OPERAND_ID && !options->id)
         options->id = *arguments;
+    else if (takes_file(verb) && !options->input)
+        options->input = *arguments;
+    else if (verb->operand == OPERAND_FILE_AND_DIRECTORY && !options->directory && **arguments)
+        options->directory = *arguments;
     else
         return log_usage("Unexpected argument \"%s\". See \"profctl %s --help\".", *arguments, verb->name);
     return 0;
@@ -321,6 +336,9 @@ int options_parse(Options *options, int argc, char **argv) {
     const Verb *verb = options->verb;
     if (!verb)
         return log_usage("No verb was given. Try \"profctl record -- CMD\", or see \"profctl --help\".");
+    if ((takes_file(verb) && !options->input) ||
+        (verb->operand == OPERAND_FILE_AND_DIRECTORY && !options->directory))
+        return log_usage("An argument is missing. Use \"profctl %s %s\".", verb->name, verb->usages[0]);
     if (verb->needs_target && !target_is_given(&options->target) && !options->command)
         return log_usage("Nothing to profile. Give a target such as --pid, --unit, --comm or --all%s.",
                          verb->operand == OPERAND_COMMAND ? ", or a command after --" : "");
@@ -335,5 +353,6 @@ void options_deinit(Options *options) {
     string_vec_deinit(&options->target.units);
     string_vec_deinit(&options->target.cgroups);
     string_vec_deinit(&options->target.comms);
+    string_vec_deinit(&options->debug_dirs);
     vec_deinit(&options->outputs);
 }

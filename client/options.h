@@ -12,7 +12,8 @@ typedef enum OptionGroup {
     OPTIONS_INPUT = 1 << 2,
     OPTIONS_OUTPUT = 1 << 3,
     OPTIONS_LISTING = 1 << 4,
-    OPTIONS_GENERAL = 1 << 5, /* every verb takes these, also before its name */
+    OPTIONS_BINARIES = 1 << 5,
+    OPTIONS_GENERAL = 1 << 6, /* every verb takes these, also before its name */
 } OptionGroup;
 
 typedef struct Target {
@@ -39,6 +40,8 @@ typedef struct Options {
     Target target;
     Sampling sampling;
     const char *input;
+    const char *directory;
+    StringVec debug_dirs;
     VEC(const char *) outputs;
     const Format *format;
     GroupBy group_by;

@@ -8,6 +8,8 @@ typedef enum Operand {
     OPERAND_NONE,
     OPERAND_ID,
     OPERAND_COMMAND,
+    OPERAND_FILE,
+    OPERAND_FILE_AND_DIRECTORY,
 } Operand;
 
 typedef struct Example {
@@ -32,6 +34,7 @@ extern const Verb *const verbs[];
 
 const Verb *verb_by_name(const char *name);
 
+extern const Verb verb_archive;
 extern const Verb verb_dump;
 extern const Verb verb_list;
 extern const Verb verb_record;
@@ -39,3 +42,4 @@ extern const Verb verb_report;
 extern const Verb verb_start;
 extern const Verb verb_status;
 extern const Verb verb_stop;
+extern const Verb verb_verify;

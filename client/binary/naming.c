@@ -1,0 +1,157 @@
+/* Each build gets a worker of its own, so that a file which crashes one costs only its own names. */
+#include "client/binary/naming.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "client/binary/worker.h"
+
+#define ADDRESSES_PER_REQUEST 1024
+
+typedef struct Question {
+    uint32_t file, frame;
+    uint64_t address;
+} Question;
+
+typedef VEC(Question) QuestionVec;
+
+static bool has_line(const Profile *profile, uint32_t source) {
+    return source != PROFILE_NONE && profile->sources.items[source].line;
+}
+
+static int compare_questions(const void *a, const void *b) {
+    const Question *x = a, *y = b;
+
+    return COMPARE(x->file, y->file) ?: COMPARE(x->address, y->address);
+}
+
+static int collect_questions(const Profile *profile, QuestionVec *questions) {
+    VEC_FOREACH(frame, &profile->frames) {
+        Question question = {frame->file, (uint32_t)(frame - profile->frames.items),
+                             frame_lookup_address(frame->address, frame->role)};
+
+        if (frame->kind == FRAME_NATIVE && frame->file != PROFILE_NONE && frame->address &&
+            !has_line(profile, frame->source) && VEC_PUSH(questions, question) < 0)
+            return -ENOMEM;
+    }
+    VEC_SORT(questions, compare_questions);
+    return 0;
+}
+
+/* Without its binary, a debug file takes that one's place. */
+static int pack_build(const Build *build, FdSet *parcels) {
+    const ElfFile *const files[] = {build->binary, build->debug, build->dwz};
+
+    for (size_t i = 0; i < ELEMENTSOF(files); i++) {
+        if (!files[i])
+            continue;
+        int fd = parcel_pack(&(FdSet){{files[i]->fd}, 1});
+        if (fd < 0)
+            return fd;
+        parcels->fds[parcels->n++] = fd;
+    }
+    return 0;
+}
+
+static int take_answer(Profile *profile, ProfileFrame *frame, Cursor *reply) {
+    uint32_t n_sources = cursor_u32(reply), innermost = PROFILE_NONE;
+
+    if (reply->failed || n_sources > WORKER_SOURCES_MAX)
+        return -EBADMSG;
+    for (uint32_t i = 0; i < n_sources; i++) {
+        const char *function = cursor_string(reply), *path = cursor_string(reply);
+        ProfileSource source = {.line = cursor_u32(reply), .inlined_into = innermost};
+
+        if (reply->failed || !*function)
+            return -EBADMSG;
+        if (profile_add_string(profile, function, &source.function) < 0 ||
+            profile_add_string(profile, path, &source.path) < 0 ||
+            profile_add_source(profile, &source, &innermost) < 0)
+            return -ENOMEM;
+    }
+    if (frame->source == PROFILE_NONE || has_line(profile, innermost) || n_sources > 1)
+        frame->source = innermost;
+    return 0;
+}
+
+static int add_note(Profile *profile, uint32_t file, const char *what, const char *detail) {
+    const char *name = path_basename(profile_string(profile, profile->files.items[file].path));
+
+    return profile_add_note(profile, "%s: %s%s.", name, what, detail) < 0 ? -ENOMEM : 0;
+}
+
+static int ask(Profile *profile, Worker *worker, const FdSet *parcels, const Question *questions, size_t n) {
+    _cleanup_(buffer_deinit) Buffer request = {};
+    _cleanup_(buffer_deinit) Buffer reply = {};
+
+    buffer_put_u64(&request, questions->file);
+    for (size_t i = 0; i < n; i++)
+        buffer_put_u64(&request, questions[i].address);
+
+    int r = worker_call(worker, WORKER_NAME, &request, parcels, &reply);
+    if (r < 0)
+        return r;
+
+    Cursor answers = cursor_of(reply.bytes, reply.size);
+    const char *note = cursor_string(&answers);
+    if (*note)
+        r = add_note(profile, questions->file, note, "");
+    for (size_t i = 0; r >= 0 && i < n; i++)
+        r = take_answer(profile, &profile->frames.items[questions[i].frame], &answers);
+    return r;
+}
+
+/* The questions are all about one file. */
+static int complete_file(Profile *profile, Finder *finder, const Question *questions, size_t n) {
+    const ProfileFile *file = &profile->files.items[questions->file];
+    _cleanup_(build_deinit) Build build = {};
+    _cleanup_(fd_set_deinit) FdSet parcels = {};
+    _cleanup_(worker_freep) Worker *worker = NULL;
+
+    if (finder_find_names(finder, profile_string(profile, file->path),
+                          profile_string(profile, file->build_id), &build) < 0)
+        return log_oom();
+    if (!build.binary && !build.debug)
+        return 0;
+
+    int r = worker_new(&worker);
+    if (r < 0)
+        return r;
+
+    r = pack_build(&build, &parcels);
+    for (size_t done = 0; r >= 0 && done < n; done += ADDRESSES_PER_REQUEST)
+        r = ask(profile, worker, &parcels, questions + done, MIN(n - done, ADDRESSES_PER_REQUEST));
+    if (r < 0)
+        r = add_note(profile, questions->file, "reading its debug information failed: ",
+                     r == -EPIPE ? "the worker crashed" : strerror(-r));
+    return r < 0 ? log_oom() : 0;
+}
+
+/* Says so once for each file that is still short of names, with the ID by which to look for it. */
+static int note_nameless(Profile *profile, const Question *questions, size_t n) {
+    const ProfileFile *file = &profile->files.items[questions->file];
+
+    if (!file->build_id || *profile_string(profile, file->path) == '[')
+        return 0;
+    for (size_t i = 0; i < n; i++)
+        if (profile->frames.items[questions[i].frame].source != PROFILE_NONE)
+            return 0;
+    return add_note(profile, questions->file, "no names were found for build ID ",
+                    profile_string(profile, file->build_id));
+}
+
+int naming_complete(Profile *profile, Finder *finder) {
+    _cleanup_(vec_deinit) QuestionVec questions = {};
+
+    if (collect_questions(profile, &questions) < 0)
+        return log_oom();
+    for (size_t start = 0, end = 0; start < questions.n; start = end) {
+        while (end < questions.n && questions.items[end].file == questions.items[start].file)
+            end++;
+
+        int r = complete_file(profile, finder, questions.items + start, end - start);
+        if (r < 0)
+            return r;
+        if (note_nameless(profile, questions.items + start, end - start) < 0)
+            return log_oom();
+    }
+    return 0;
+}

@@ -1,0 +1,130 @@
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "client/binary/worker.h"
+
+/* More than the daemon grants: this is where files that were too large for it get their names. */
+#define MEMORY_MAX_BYTES "8589934592"
+#define REPLY_TIMEOUT_SEC 300
+
+struct Worker {
+    pid_t pid; /* 0 until it runs */
+    int fd;
+};
+
+/* In a build tree it is nearby. */
+static void find_program(char *program, size_t size) {
+    _cleanup_(freep) char *self = realpath("/proc/self/exe", NULL);
+
+    if (self)
+        snprintf(program, size, "%.*s../daemon/worker/profd-worker", (int)(path_basename(self) - self), self);
+    if (!self || access(program, X_OK) < 0)
+        text_copy(program, size, PROFD_HELPER_DIR "/profd-worker");
+}
+
+static int spawn(Worker *worker, char *program) {
+    char *arguments[] = {program, (char *)MEMORY_MAX_BYTES, NULL};
+    struct timeval timeout = {.tv_sec = REPLY_TIMEOUT_SEC};
+    posix_spawn_file_actions_t actions;
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    _cleanup_(closep) int their_fd = pair[1];
+    worker->fd = pair[0];
+    if (setsockopt(worker->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0)
+        return -errno;
+
+    posix_spawn_file_actions_init(&actions);
+    int r = posix_spawn_file_actions_adddup2(&actions, their_fd, CHANNEL_FD)
+                ?: posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0)
+                ?: posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO)
+                ?: posix_spawn_file_actions_addclosefrom_np(&actions, CHANNEL_FD + 1)
+                ?: posix_spawn(&worker->pid, program, &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return -r;
+}
+
+static int receive_all(const Worker *worker, void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t n = channel_receive(worker->fd, (char *)bytes + done, size - done, 0, NULL);
+        if (n <= 0)
+            return n == -EAGAIN ? -ETIME : -EPIPE;
+        done += (size_t)n;
+    }
+    return 0;
+}
+
+static int receive_message(const Worker *worker, Buffer *payload) {
+    ChannelHeader header;
+
+    int r = receive_all(worker, &header, sizeof(header));
+    if (r < 0)
+        return r;
+    if (header.size > CHANNEL_PAYLOAD_MAX_BYTES)
+        return -EBADMSG;
+
+    payload->size = 0;
+    char *room = buffer_reserve(payload, header.size + 1UL);
+    r = room ? receive_all(worker, room, header.size) : -ENOMEM;
+    if (r < 0)
+        return r;
+    payload->size = header.size;
+    return MIN(header.code, 0);
+}
+
+static int send_all(const Worker *worker, const void *bytes, size_t size, const FdSet *fds) {
+    for (size_t done = 0; done < size;) {
+        ssize_t n = channel_send(worker->fd, (const char *)bytes + done, size - done, done ? NULL : fds);
+        if (n < 0)
+            return (int)n;
+        done += (size_t)n;
+    }
+    return 0;
+}
+
+int worker_new(Worker **ret) {
+    _cleanup_(worker_freep) Worker *worker = malloc(sizeof(*worker));
+    _cleanup_(buffer_deinit) Buffer greeting = {};
+    char program[PATH_MAX];
+
+    if (!worker)
+        return log_oom();
+    *worker = (Worker){.fd = -1};
+    find_program(program, sizeof(program));
+
+    int r = spawn(worker, program) ?: receive_message(worker, &greeting);
+    if (r >= 0 && !streq(buffer_text(&greeting), CHANNEL_GREETING))
+        r = -EPROTO;
+    if (r < 0)
+        return log_error_errno(r, "Cannot run %s, which reads debug files: %m. Install that of profd %s.",
+                               program, PROFD_VERSION);
+    *ret = TAKE_PTR(worker);
+    return 0;
+}
+
+void worker_free(Worker *worker) {
+    if (!worker)
+        return;
+    if (worker->pid > 0) {
+        kill(worker->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(worker->pid, NULL, 0));
+    }
+    closep(&worker->fd);
+    free(worker);
+}
+
+int worker_call(Worker *worker, WorkerOperation operation, const Buffer *request, const FdSet *parcels,
+                Buffer *reply) {
+    ChannelHeader header = {operation, (uint32_t)request->size};
+
+    return buffer_status(request)
+               ?: send_all(worker, &header, sizeof(header), parcels)
+               ?: send_all(worker, request->bytes, request->size, NULL) ?: receive_message(worker, reply);
+}

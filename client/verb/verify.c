@@ -1,0 +1,122 @@
+/* profctl verify: holds a saved profile's stacks against the machine code. Nothing in verify/ is shared with
+ * the unwinder, so the two do not make the same mistakes. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "client/input.h"
+#include "client/terminal.h"
+#include "client/verb.h"
+#include "client/verify/edges.h"
+
+typedef struct Tally {
+    size_t by_verdict[VERDICT_COUNT];
+    size_t by_finding[FINDING_COUNT];
+    size_t n_checked;
+} Tally;
+
+static Tally tally_of(const EdgeVec *edges) {
+    Tally tally = {};
+
+    VEC_FOREACH(edge, edges) {
+        tally.by_verdict[findings[edge->finding].verdict]++;
+        tally.by_finding[edge->finding]++;
+        tally.n_checked += findings[edge->finding].saw_code;
+    }
+    return tally;
+}
+
+static void put_tally(Buffer *out, const Tally *tally, size_t n_edges, Style style) {
+    static const char *const names[VERDICT_COUNT] = {"confirmed", "undecidable", "impossible"};
+
+    for (Verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+        size_t n = tally->by_verdict[verdict];
+
+        put_coloured(out, style, verdict == VERDICT_IMPOSSIBLE && n ? COLOUR_RED : COLOUR_BOLD, "%8zu %s", n,
+                     names[verdict]);
+        buffer_printf(out, " (%.1f%% of the edges)\n", percent_of(n, n_edges));
+        for (Finding finding = 0; verdict == VERDICT_UNDECIDABLE && finding < FINDING_COUNT; finding++)
+            if (findings[finding].verdict == verdict && tally->by_finding[finding])
+                buffer_printf(out, "%16zu  %s\n", tally->by_finding[finding], findings[finding].text);
+    }
+}
+
+/* With the address as a disassembler shows it, and the function that owns the machine frame. */
+static void put_frame(Buffer *out, const Profile *profile, const char *label, uint32_t row) {
+    const ProfileFrame *frame = &profile->frames.items[row];
+    const ProfileSource *source = NULL;
+
+    for (uint32_t at = frame->source; at != PROFILE_NONE; at = source->inlined_into)
+        source = &profile->sources.items[at];
+
+    buffer_printf(out, "  %s  ", label);
+    if (frame->file != PROFILE_NONE)
+        put_inert(out, profile_string(profile, profile->files.items[frame->file].path));
+    buffer_printf(out, "+0x%" PRIx64 "%s", frame->address, source ? "  " : "");
+    if (source)
+        put_inert(out, profile_string(profile, source->function));
+    buffer_put_char(out, '\n');
+}
+
+static void put_impossible(Buffer *out, const Profile *profile, const Edge *edge) {
+    buffer_printf(out, "\nIn %s, %s", human_count(edge->samples, "sample", "samples").text,
+                  findings[edge->finding].text);
+    if (edge->target)
+        buffer_printf(out, " (it goes to 0x%" PRIx64 ")", edge->target);
+    buffer_put_text(out, ":\n");
+    put_frame(out, profile, "caller", edge->caller);
+    put_frame(out, profile, "callee", edge->callee);
+}
+
+static int compare_edges(const void *a, const void *b) {
+    const Edge *x = a, *y = b;
+
+    return COMPARE(y->samples, x->samples) ?: COMPARE(x->caller, y->caller) ?: COMPARE(x->callee, y->callee);
+}
+
+static int conclude(const Tally *tally, size_t n_edges) {
+    size_t n_impossible = tally->by_verdict[VERDICT_IMPOSSIBLE];
+
+    if (n_impossible)
+        return log_error_errno(EBADMSG, "%s impossible. Do not trust the callers above such an edge.",
+                               human_count(n_impossible, "edge is", "edges are").text);
+    if (n_edges == tally->by_finding[FINDING_NOT_NATIVE] + tally->by_finding[FINDING_NOT_CALLED])
+        return log_error_errno(
+            ENODATA, "Nothing could be checked: the profile has no calls in native code. Record for longer.");
+    if (tally->n_checked == 0)
+        return log_error_errno(
+            ENODATA,
+            "Nothing could be checked: no binary was found. Give --debug-dir, or set DEBUGINFOD_URLS.");
+    return 0;
+}
+
+static int run(const Options *options) {
+    _cleanup_(finder_deinit) Finder finder = {};
+    _cleanup_(profile_freep) Profile *profile = NULL;
+    _cleanup_(vec_deinit) EdgeVec edges = {};
+    _cleanup_(buffer_deinit) Buffer out = {};
+
+    int r = finder_init(&finder, &options->debug_dirs) ?: input_load(options->input, &profile) ?: edges_judge(profile, &finder, &edges);
+    if (r < 0)
+        return r;
+
+    Tally tally = tally_of(&edges);
+    put_tally(&out, &tally, edges.n, terminal_style(STDOUT_FILENO));
+    VEC_SORT(&edges, compare_edges);
+    VEC_FOREACH(edge, &edges)
+        if (findings[edge->finding].verdict == VERDICT_IMPOSSIBLE)
+            put_impossible(&out, profile, edge);
+
+    r = terminal_print(&out);
+    return r < 0 ? r : conclude(&tally, edges.n);
+}
+
+const Verb verb_verify = {
+    .name = "verify",
+    .summary = "Check a saved profile's call sites against the machine code",
+    .usages = {"[--debug-dir DIR] FILE"},
+    .examples = {{"Check a profile where it was recorded", "profctl verify night.json"},
+                 {"Check an archived one", "profctl verify --debug-dir night night/night.json"}},
+    .groups = OPTIONS_BINARIES,
+    .operand = OPERAND_FILE,
+    .run = run,
+};

@@ -1,0 +1,53 @@
+#include <elf.h>
+
+#include "client/verify/arch.h"
+
+static Flow flow_of(const cs_insn *decoded) {
+    switch (decoded->id) {
+    case X86_INS_CALL:
+    case X86_INS_LCALL:
+        return FLOW_CALL;
+    case X86_INS_JMP:
+    case X86_INS_LJMP:
+        return FLOW_JUMP;
+    case X86_INS_RET:
+    case X86_INS_HLT:
+    case X86_INS_UD2:
+        return FLOW_END;
+    case X86_INS_NOP:
+    case X86_INS_INT3:
+        return FLOW_PADDING;
+    default:
+        break;
+    }
+    for (size_t i = 0; i < decoded->detail->groups_count; i++)
+        if (decoded->detail->groups[i] == CS_GRP_JUMP || decoded->detail->groups[i] == CS_GRP_BRANCH_RELATIVE)
+            return FLOW_BRANCH;
+    return FLOW_NEXT;
+}
+
+static void classify(const cs_insn *decoded, Trail *trail, Instruction *instruction) {
+    const cs_x86_op *operand = &decoded->detail->x86.operands[0];
+
+    instruction->flow = flow_of(decoded);
+    if (decoded->detail->x86.op_count != 1)
+        return;
+    if (operand->type == X86_OP_IMM) {
+        instruction->aim = AIM_DIRECT;
+        instruction->target = (uint64_t)operand->imm;
+    } else if (operand->type == X86_OP_MEM && operand->mem.base == X86_REG_RIP) {
+        instruction->aim = AIM_SLOT;
+        instruction->target = instruction->end + (uint64_t)operand->mem.disp;
+    }
+}
+
+const Arch arch_x86_64 = {
+    .name = "x86_64",
+    .machine = EM_X86_64,
+    .capstone_arch = CS_ARCH_X86,
+    .capstone_mode = CS_MODE_64,
+    .import_relocations = {R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT},
+    .size_min = 1,
+    .size_max = 15,
+    .classify = classify,
+};

@@ -1,0 +1,166 @@
+#include "client/verify/edges.h"
+#include "base/log.h"
+#include "client/verify/reach.h"
+
+const FindingInfo findings[FINDING_COUNT] = {
+    [FINDING_LEADS_THERE] = {VERDICT_CONFIRMED, true, "the call leads to the frame below"},
+    [FINDING_INDIRECT_CALL] = {VERDICT_UNDECIDABLE, true, "a call through a pointer"},
+    [FINDING_INDIRECT_JUMP] = {VERDICT_UNDECIDABLE, true,
+                               "a call that goes on through a pointer, an IFUNC or unknown code"},
+    [FINDING_CALLEE_UNREADABLE] = {VERDICT_UNDECIDABLE, true, "a call, with no binary for the frame below"},
+    [FINDING_AMBIGUOUS] = {VERDICT_UNDECIDABLE, true,
+                           "perhaps a call, in code that cannot be decoded from its start"},
+    [FINDING_NOT_CALLED] = {VERDICT_UNDECIDABLE, false,
+                            "no call is due: a signal, a trampoline or the entry to the kernel"},
+    [FINDING_NOT_NATIVE] = {VERDICT_UNDECIDABLE, false, "in the kernel or in JIT code"},
+    [FINDING_NO_BINARY] = {VERDICT_UNDECIDABLE, false, "in code whose binary was not found"},
+    [FINDING_NO_CALL] = {VERDICT_IMPOSSIBLE, true, "the return address does not follow a call"},
+    [FINDING_LEADS_ELSEWHERE] = {VERDICT_IMPOSSIBLE, true, "the call cannot lead to the frame below"},
+};
+
+typedef struct Binary {
+    bool was_sought;
+    Code *code; /* or NULL */
+} Binary;
+
+typedef struct Judge {
+    const Profile *profile;
+    Finder *finder;
+    Decoder decoder;
+    Binary *binaries; /* by file */
+} Judge;
+
+static void judge_deinit(Judge *judge) {
+    for (size_t i = 0; judge->binaries && i < judge->profile->files.n; i++)
+        code_free(judge->binaries[i].code);
+    free(judge->binaries);
+    decoder_deinit(&judge->decoder);
+}
+
+static int load_code(Judge *judge, const ProfileFile *row, Code **ret) {
+    const char *path = profile_string(judge->profile, row->path);
+    const char *build_id = profile_string(judge->profile, row->build_id);
+    _cleanup_(elf_file_freep) ElfFile *file = NULL;
+
+    /* The vDSO is no file. */
+    if (*path == '[')
+        return 0;
+    if (finder_find_binary(judge->finder, path, build_id, &file) < 0)
+        return -ENOMEM;
+    if (file && file->header.e_machine == judge->decoder.arch->machine)
+        return code_new(&judge->decoder, TAKE_PTR(file), ret);
+
+    if (file)
+        log_warning("Not checking %s: it is not of the profile's architecture.", path);
+    else if (*build_id)
+        log_warning("Not checking %s: no binary with build ID %s was found.", path, build_id);
+    else
+        log_warning("Not checking %s: it has no build ID.", path);
+    return 0;
+}
+
+/* Yields NULL for a frame whose code cannot be read. */
+static int code_of(Judge *judge, const ProfileFrame *frame, Code **ret) {
+    Binary none = {.was_sought = true};
+    bool has_file = frame->kind == FRAME_NATIVE && frame->file != PROFILE_NONE && frame->address;
+    Binary *binary = has_file ? &judge->binaries[frame->file] : &none;
+
+    if (!binary->was_sought && load_code(judge, &judge->profile->files.items[frame->file], &binary->code) < 0)
+        return -ENOMEM;
+    binary->was_sought = true;
+    *ret = binary->code;
+    return 0;
+}
+
+/* These return a Finding or -ENOMEM. */
+static int judge_call(Judge *judge, Code *code, const Instruction *call, const ProfileFrame *callee) {
+    static const Finding by_reach[] = {
+        [REACH_YES] = FINDING_LEADS_THERE,
+        [REACH_NO] = FINDING_LEADS_ELSEWHERE,
+        [REACH_MAYBE] = FINDING_INDIRECT_JUMP,
+    };
+    Place goal = {.address = frame_lookup_address(callee->address, callee->role)};
+
+    if (call->aim == AIM_UNKNOWN || (call->aim == AIM_SLOT && !layout_import_at(&code->layout, call->target)))
+        return FINDING_INDIRECT_CALL;
+    if (code_of(judge, callee, &goal.code) < 0)
+        return -ENOMEM;
+    if (!goal.code)
+        return FINDING_CALLEE_UNREADABLE;
+
+    int r = reach_from_call(code, call, goal);
+    return r < 0 ? r : (int)by_reach[r];
+}
+
+/* makecontext() and its like start a stack with the address of a function, to be returned into. */
+static bool is_planted_root(const Code *code, const Edge *edge, uint64_t address) {
+    const Range *function = ranges_find(&code->layout.functions, address);
+
+    return !edge->caller_has_caller && function && function->start == address;
+}
+
+static int judge_edge(Judge *judge, Edge *edge) {
+    const ProfileFrame *caller = &judge->profile->frames.items[edge->caller];
+    Instruction call;
+    Code *code;
+
+    if (caller->kind != FRAME_NATIVE)
+        return FINDING_NOT_NATIVE;
+    if (caller->role != FRAME_RETURN)
+        return FINDING_NOT_CALLED;
+    if (code_of(judge, caller, &code) < 0)
+        return -ENOMEM;
+    if (!code)
+        return FINDING_NO_BINARY;
+
+    int site = code_site_before(code, caller->address, &call);
+    if (site == SITE_NO_CALL)
+        return is_planted_root(code, edge, caller->address) ? FINDING_NOT_CALLED : FINDING_NO_CALL;
+    if (site != SITE_CALL)
+        return site < 0 ? site : FINDING_AMBIGUOUS;
+
+    edge->target = call.aim == AIM_DIRECT ? call.target : 0;
+    return judge_call(judge, code, &call, &judge->profile->frames.items[edge->callee]);
+}
+
+static int collect_edges(const Profile *profile, EdgeVec *edges) {
+    _cleanup_(index_deinit) Index index = {};
+    const ProfileNode *nodes = profile->nodes.items;
+
+    VEC_FOREACH(stack, &profile->stacks)
+        for (uint32_t at = stack->node; at != PROFILE_NONE && nodes[at].parent != PROFILE_NONE;
+             at = nodes[at].parent) {
+            const ProfileNode *parent = &nodes[nodes[at].parent];
+            Edge key = {.caller = parent->frame, .callee = nodes[at].frame};
+            uint32_t row;
+
+            if (INDEX_INTERN(&index, edges, &key, offsetof(Edge, caller_has_caller), &row) < 0)
+                return -ENOMEM;
+
+            Edge *edge = &edges->items[row];
+            edge->caller_has_caller |= parent->parent != PROFILE_NONE;
+            edge->samples += edge->counted == stack ? 0 : stack->count;
+            edge->counted = stack;
+        }
+    return 0;
+}
+
+int edges_judge(const Profile *profile, Finder *finder, EdgeVec *edges) {
+    _cleanup_(judge_deinit)
+        Judge judge = {profile, finder, .binaries = calloc(profile->files.n + 1, sizeof(Binary))};
+
+    if (!judge.binaries || collect_edges(profile, edges) < 0)
+        return log_oom();
+
+    int r = decoder_init(&judge.decoder, profile_string(profile, profile->info.architecture));
+    if (r < 0)
+        return r;
+
+    VEC_FOREACH(edge, edges) {
+        r = judge_edge(&judge, edge);
+        if (r < 0)
+            return log_oom();
+        edge->finding = r;
+    }
+    return 0;
+}

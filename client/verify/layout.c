@@ -1,0 +1,188 @@
+#include "client/verify/layout.h"
+
+/* DW_EH_PE_pcrel | DW_EH_PE_sdata4, which compilers use for all but the large code model. */
+#define ENCODING_RELATIVE_32 0x1b
+
+static void skip_pointer(Cursor *cursor) {
+    static const uint8_t sizes[8] = {[0] = 8, [2] = 2, [3] = 4, [4] = 8};
+    uint8_t size = sizes[cursor_u8(cursor) & 7];
+
+    if (size)
+        cursor_take(cursor, size);
+    else
+        cursor_uleb128(cursor);
+}
+
+/* Whether the FDEs of the CIE at that offset have the usual encoding. */
+static bool is_usual_cie(Cursor section, uint64_t offset) {
+    cursor_take(&section, offset);
+    Cursor cie = cursor_slice(&section, cursor_u32(&section));
+    uint32_t id = cursor_u32(&cie);
+    uint8_t version = cursor_u8(&cie);
+    const char *letter = cursor_string(&cie);
+
+    if (id != 0 || (version != 1 && version != 3) || *letter++ != 'z')
+        return false;
+    /* Two alignments, the return column and the size of what follows. */
+    for (int i = 0; i < 4; i++)
+        cursor_uleb128(&cie);
+    for (; *letter == 'P' || *letter == 'L'; letter++)
+        if (*letter == 'P')
+            skip_pointer(&cie);
+        else
+            cursor_u8(&cie);
+    return *letter == 'R' && cursor_u8(&cie) == ENCODING_RELATIVE_32;
+}
+
+static int add_range(RangeVec *ranges, uint64_t start, uint64_t size) {
+    return start + size > start ? VEC_PUSH(ranges, (Range){start, start + size}) : 0;
+}
+
+static int read_eh_frame(Layout *layout, Cursor section, uint64_t address) {
+    for (Cursor rest = section; rest.left;) {
+        uint32_t size = cursor_u32(&rest);
+        uint64_t offset = section.left - rest.left;
+        Cursor entry = cursor_slice(&rest, size);
+        uint32_t cie_distance = cursor_u32(&entry);
+        uint64_t start = address + offset + sizeof(uint32_t) + (uint64_t)(int32_t)cursor_u32(&entry);
+        uint32_t code_size = cursor_u32(&entry);
+
+        if (!entry.failed && cie_distance && is_usual_cie(section, offset - cie_distance) &&
+            add_range(&layout->functions, start, code_size) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int read_symbols(Layout *layout, const ElfFile *file, const ElfSection *section) {
+    Elf_Data *data = elf_getdata(section->handle, NULL);
+    GElf_Sym symbol;
+
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        const char *name = elf_strptr(file->elf, section->header.sh_link, symbol.st_name);
+        int type = GELF_ST_TYPE(symbol.st_info);
+        bool is_exported = name && section->header.sh_type == SHT_DYNSYM;
+
+        if (symbol.st_shndx == SHN_UNDEF)
+            continue;
+        if (is_exported && streq(name, "_rtld_global"))
+            layout->is_loader = true;
+        if (type != STT_FUNC && type != STT_GNU_IFUNC)
+            continue;
+        if (add_range(&layout->functions, symbol.st_value, symbol.st_size) < 0 ||
+            (is_exported &&
+             VEC_PUSH(&layout->exports, (Link){name, symbol.st_value, type == STT_GNU_IFUNC}) < 0))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int read_relocations(Layout *layout, const ElfFile *file, const ElfSection *section,
+                            const Arch *arch) {
+    Elf_Scn *table = elf_getscn(file->elf, section->header.sh_link);
+    Elf_Data *data = elf_getdata(section->handle, NULL), *symbols = elf_getdata(table, NULL);
+    GElf_Shdr table_header;
+    GElf_Rela relocation;
+    GElf_Sym symbol;
+
+    if (!data || !symbols || !gelf_getshdr(table, &table_header))
+        return 0;
+    for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
+        uint32_t type = GELF_R_TYPE(relocation.r_info);
+
+        if ((type != arch->import_relocations[0] && type != arch->import_relocations[1]) ||
+            !gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))
+            continue;
+
+        Link import = {elf_strptr(file->elf, table_header.sh_link, symbol.st_name),
+                       .address = relocation.r_offset};
+        if (import.name && VEC_PUSH(&layout->imports, import) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int read_section(Layout *layout, const ElfFile *file, const ElfSection *section, const Arch *arch) {
+    const GElf_Shdr *header = &section->header;
+
+    if (header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM)
+        return read_symbols(layout, file, section);
+    if (header->sh_type == SHT_RELA)
+        return read_relocations(layout, file, section, arch);
+    if (streq(section->name, ".eh_frame"))
+        return read_eh_frame(layout, elf_file_section_bytes(file, section), header->sh_addr);
+    if (startswith(section->name, ".plt") || streq(section->name, ".iplt"))
+        return add_range(&layout->stubs, header->sh_addr, header->sh_size);
+    return 0;
+}
+
+static int compare_ranges(const void *a, const void *b) {
+    return COMPARE(((const Range *)a)->start, ((const Range *)b)->start);
+}
+
+static int compare_addresses(const void *a, const void *b) {
+    return COMPARE(((const Link *)a)->address, ((const Link *)b)->address);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const Link *)a)->name, ((const Link *)b)->name);
+}
+
+static void merge_overlaps(RangeVec *ranges) {
+    size_t n = 0;
+
+    VEC_SORT(ranges, compare_ranges);
+    VEC_FOREACH(range, ranges)
+        if (n && range->start < ranges->items[n - 1].end)
+            ranges->items[n - 1].end = MAX(ranges->items[n - 1].end, range->end);
+        else
+            ranges->items[n++] = *range;
+    ranges->n = n;
+}
+
+int layout_init(Layout *layout, const ElfFile *file, const Arch *arch) {
+    for (ElfSection section = {}; elf_file_next_section(file, &section);)
+        if (read_section(layout, file, &section, arch) < 0)
+            return -ENOMEM;
+    merge_overlaps(&layout->functions);
+    merge_overlaps(&layout->stubs);
+    VEC_SORT(&layout->imports, compare_addresses);
+    VEC_SORT(&layout->exports, compare_names);
+    return 0;
+}
+
+void layout_deinit(Layout *layout) {
+    vec_deinit(&layout->functions);
+    vec_deinit(&layout->stubs);
+    vec_deinit(&layout->imports);
+    vec_deinit(&layout->exports);
+}
+
+static int locate_address(const void *address, const void *range) {
+    uint64_t at = *(const uint64_t *)address;
+
+    return range_contains(*(const Range *)range, at) ? 0 : COMPARE(at, ((const Range *)range)->start);
+}
+
+const Range *ranges_find(const RangeVec *ranges, uint64_t address) {
+    return VEC_SEARCH(ranges, &address, locate_address);
+}
+
+const char *layout_import_at(const Layout *layout, uint64_t slot) {
+    const Link *import = VEC_SEARCH(&layout->imports, &(Link){.address = slot}, compare_addresses);
+
+    return import ? import->name : NULL;
+}
+
+const Link *layout_next_export(const Layout *layout, const char *name, const Link *previous) {
+    const Link *first = layout->exports.items;
+
+    if (previous)
+        return previous + 1 < first + layout->exports.n && streq(previous[1].name, name) ? previous + 1
+                                                                                         : NULL;
+
+    const Link *export = VEC_SEARCH(&layout->exports, &(Link){.name = name}, compare_names);
+    while (export && export > first && streq(export[-1].name, name))
+        export --;
+    return export;
+}

@@ -1,0 +1,42 @@
+/* Where a binary's functions are, and how it links to others. All of it is read from the file, and none taken
+ * from the profile, so that a mistake of the daemon's cannot vouch for itself. */
+#pragma once
+
+#include "base/vec.h"
+#include "client/binary/elf-file.h"
+#include "client/verify/arch.h"
+
+typedef struct Range {
+    uint64_t start, end;
+} Range;
+
+typedef VEC(Range) RangeVec;
+
+/* A slot that the dynamic loader fills, or a function that it can fill one with. */
+typedef struct Link {
+    const char *name;
+    uint64_t address;
+    bool is_ifunc;
+} Link;
+
+typedef struct Layout {
+    RangeVec functions; /* sorted and disjoint; a piece that was split off one counts as another */
+    RangeVec stubs;     /* the PLT sections, likewise */
+    VEC(Link) imports;  /* by address */
+    VEC(Link) exports;  /* by name; one name can have several versions */
+    bool is_loader;
+} Layout;
+
+/* Fills a zeroed layout, which needs layout_deinit() even after a failure. What is corrupt is left out. */
+int layout_init(Layout *layout, const ElfFile *file, const Arch *arch);
+void layout_deinit(Layout *layout);
+
+/* Each returns NULL if there is none. */
+const Range *ranges_find(const RangeVec *ranges, uint64_t address);
+const char *layout_import_at(const Layout *layout, uint64_t slot);
+/* The first of that name, or the one after `previous`. */
+const Link *layout_next_export(const Layout *layout, const char *name, const Link *previous);
+
+static inline bool range_contains(Range range, uint64_t address) {
+    return address >= range.start && address < range.end;
+}

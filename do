@@ -9,6 +9,7 @@ BUILD_PACKAGES=(
 )
 TEST_PACKAGES=(libcriterion-dev python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck)
+FUZZ_PACKAGES=(libclang-rt-dev)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
 TEST_PROGRAMS=(tests/unit/unit-tests tests/unit/daemon-tests tests/unit/client/client-tests tests/system/system-tests)
@@ -25,6 +26,8 @@ Usage: ./do TASK [ARGUMENT...]
   test [OPTION...]  Run the tests, plain and under sanitizers; options go to Criterion: --filter 'quota/*'
   lint [FILE...]    Run clang-format and clang-tidy (default: on every C file), and shellcheck
   vm [GUEST...]     Run tests in virtual machines (default: in all). 'foreign' is the other architecture
+  fuzz [SECONDS [TARGET...]]
+                    Run each fuzz target that long (default: 600); 'brief' is a short run with a fixed seed
 END
 }
 
@@ -180,6 +183,46 @@ task_vm() {
     done
     echo "$passed passed, $failed failed, $skipped skipped"
     ((failed == 0 && passed > 0))
+}
+
+# fuzz_one CORPUS OPTION TARGET. A long run keeps its corpus, and goes on from there next time.
+fuzz_one() {
+    local corpus=$1/$3 options=$2 program=$PWD/tests/fuzz/fuzz-$3 log=$1/$3.log
+
+    mkdir -p "$corpus"
+    # shellcheck disable=SC2086  # The options are words.
+    if (cd "$corpus" && "$program" --write-seeds) &>"$log" &&
+        UBSAN_OPTIONS=print_stacktrace=1 "$program" $options -timeout=20 -artifact_prefix="$corpus-" "$corpus" &>"$log"; then
+        echo "$3: $(tail -n 1 "$log"), $(grep -o 'cov: [0-9]*' "$log" | tail -n 1)"
+    else
+        grep -v '^#[0-9]' "$log" | tail -n 60
+        echo "$3: FAILED. To repeat it, give $program the input named above."
+        return 1
+    fi
+}
+
+task_fuzz() {
+    local length=${1:-600} targets=("${@:2}") corpus=$top/build-fuzz/corpus options
+
+    if [[ $length == brief ]]; then
+        corpus+=-brief
+        options="-seed=1 -runs=2000 -reload=0"
+        rm -rf "$corpus"
+    else
+        [[ $length =~ ^[1-9][0-9]*$ ]] || die "Not a number of seconds: $length"
+        options=-max_total_time=$length
+    fi
+    ((${#targets[@]})) || mapfile -t targets < <(basename -s .c "$top"/tests/fuzz/fuzz-*.c | sed 's/^fuzz-//')
+
+    install_packages "${BUILD_PACKAGES[@]}" "${FUZZ_PACKAGES[@]}"
+    CC=clang configure build-fuzz -Dfuzz=true -Dtests=disabled -Db_sanitize=address,undefined -Db_lundef=false \
+        -Doptimization=1
+    cd "$top/build-fuzz"
+    ninja fuzz >&2
+    export -f fuzz_one
+    printf '%s\n' "${targets[@]}" |
+        xargs -n 1 -P "${FUZZ_JOBS:-$(nproc)}" bash -c 'fuzz_one "$@"' bash "$corpus" "$options" ||
+        die "Fuzzing found problems."
 }
 
 # tidy FILE. What meson compiles by a custom command is not in its database, so its flags are given here.

@@ -1,0 +1,29 @@
+/* The input is an ELF file. Whatever table the worker makes of it, the daemon accepts. */
+#include "daemon/cfi/cfi.h"
+#include "daemon/unwind/table.h"
+#include "tests/fuzz/fuzz.h"
+
+DEFINE_CLEANUP(Elf *, elf_end);
+
+void fuzz_run(Cursor input) {
+    /* libelf wants to be able to write. */
+    _cleanup_(freep) char *bytes = malloc(input.left ?: 1);
+    _cleanup_(buffer_deinit) Buffer built = {};
+    _cleanup_(unwind_table_freep) UnwindTable *table = NULL;
+    const char *note;
+
+    REQUIRE(bytes);
+    memcpy(bytes, input.at, input.left);
+
+    _cleanup_(elf_endp) Elf *elf = elf_memory(bytes, input.left);
+    if (elf && cfi_build_table(elf, &built, &note) >= 0)
+        REQUIRE(unwind_table_new(built.bytes, built.size, &table) >= 0);
+}
+
+static void add_file(Buffer *file) {
+    fuzz_add_seed(file->bytes, file->size);
+}
+
+void fuzz_make_seeds(void) {
+    fuzz_for_each_specimen(add_file);
+}

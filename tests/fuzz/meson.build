@@ -1,0 +1,36 @@
+# libFuzzer targets, for `./do fuzz`.
+fuzz_targets = {
+  'calls': {'dependencies': daemon_dep, 'link_args': ['-Wl,--wrap=caller_identify,--wrap=launch_start']},
+  'cfi': {'dependencies': [cfi_dep, unwind_dep]},
+  'jit': {'dependencies': worker_dep},
+  'profile': {'dependencies': client_dep},
+  'records': {'dependencies': daemon_dep},
+  'unwind': {'dependencies': [cfi_dep, unwind_dep]},
+}
+
+# The seeds come from these: small files, with each kind of CFI and with none.
+without_eh_frame = ['-fno-asynchronous-unwind-tables', '-fno-unwind-tables']
+specimens = {
+  'eh-frame': ['-s'],
+  'no-header': ['-s', '-Wl,--no-eh-frame-hdr', '-fno-omit-frame-pointer'],
+  'debug-frame': without_eh_frame + ['-g1'],
+  'no-cfi': without_eh_frame,
+}
+fuzz_files = []
+foreach name, flags : specimens
+  fuzz_files += custom_target(name + '.specimen',
+    input: '../workloads/chains.c',
+    output: name + '.specimen',
+    command: [cc.cmd_array(), '-O2', '-w', '-D_GNU_SOURCE', '-I' + meson.project_source_root(), '-shared', '-fPIC',
+              '-Wl,-z,noseparate-code,-z,norelro', '-ffile-prefix-map=' + meson.project_source_root() + '=',
+              '-fdebug-compilation-dir=.', flags, '@INPUT@', '-o', '@OUTPUT@'],
+  )
+endforeach
+
+foreach name, target : fuzz_targets
+  fuzz_files += executable('fuzz-' + name, 'fuzz-@0@.c'.format(name), 'fuzz.c',
+    dependencies: [target['dependencies'], dependency('libelf')],
+    link_args: ['-fsanitize=fuzzer'] + target.get('link_args', []),
+  )
+endforeach
+alias_target('fuzz', fuzz_files)

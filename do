@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
     libbpf-dev libevent-dev libelf-dev libdw-dev libjson-c-dev libsystemd-dev libseccomp-dev libcap-dev
     libxxhash-dev libcapstone-dev libdebuginfod-dev liblzma-dev libiberty-dev
 )
-TEST_PACKAGES=(libcriterion-dev python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
+TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck)
 FUZZ_PACKAGES=(libclang-rt-dev)
 

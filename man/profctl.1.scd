@@ -10,7 +10,9 @@ profctl - find out where programs spend their CPU time
 *profctl record* _TARGET_ [_SAMPLING_] [_OUTPUT_]++
 *profctl start* _TARGET_ [_SAMPLING_]++
 *profctl stop*|*dump* [_ID_] [_OUTPUT_]++
-*profctl report* [*-i* _FILE_] [_OUTPUT_]++
+*profctl report* [*-i* _FILE_] [*--debug-dir* _DIR_] [_OUTPUT_]++
+*profctl verify* [*--debug-dir* _DIR_] _FILE_++
+*profctl archive* [*--debug-dir* _DIR_] _FILE_ _DIR_++
 *profctl list*|*status* [*--json*]
 
 # DESCRIPTION
@@ -56,10 +58,24 @@ it is so thin.
 *dump* [_ID_] [_OUTPUT_]
 	Write the profile so far. The session goes on.
 
-*report* [*-i* _FILE_] [_OUTPUT_]
+*report* [*-i* _FILE_] [*--debug-dir* _DIR_] [_OUTPUT_]
 	Show or convert a profile that was saved as JSON; *-* is stdin. Without *-i*
 	(*--input*), it takes the last one that you got from *record* or *stop*. It
 	needs no daemon.
+
+	With *--debug-dir* or *DEBUGINFOD_URLS* it fills in the names, lines and
+	inlined functions that the profile lacks, so a profile from a stripped host
+	can be read on another of the same architecture. A debug file is enough,
+	without its binary. *-o* _FILE_*.json* keeps the result.
+
+*verify* [*--debug-dir* _DIR_] _FILE_
+	Check a saved profile's stacks against the machine code. See *VERIFYING*.
+
+*archive* [*--debug-dir* _DIR_] _FILE_ _DIR_
+	Copy a saved profile into _DIR_, with its binaries, debug files and dwz
+	files under _DIR/.build-id_. That is all that *report* and *verify* need
+	elsewhere, given *--debug-dir* _DIR_. Each file that cannot be found is a
+	warning. Several profiles can share a directory.
 
 *list* [*--json*]
 	List your sessions, or as an administrator everyone's. The JSON is an array
@@ -150,6 +166,47 @@ refused, because branch stacks are not supported.
 	samples that were taken on it, wherever it was inlined; its _Total_ includes
 	what it calls. Lines come from DWARF, so they need *-g* or a debug file.
 
+# BINARIES AND DEBUG FILES
+
+*report*, *verify* and *archive* use a file only if it has the build ID that the
+profile recorded, so a program that was linked without one is left out. They
+look at the recorded path and beside it, in each *--debug-dir*, in
+_/usr/lib/debug_, and last on the servers in *DEBUGINFOD_URLS*.
+
+*--debug-dir* _DIR_
+	Repeatable. A binary can be _DIR/.build-id/ab/cdef..._, or have its recorded
+	path or its file name below _DIR_. A debug file has one of these names with
+	_.debug_ added, or the name in the binary's _.gnu_debuglink_. A dwz file is
+	found by its build ID too, or in _DIR/.dwz_.
+
+# VERIFYING
+
+An _edge_ is a distinct pair of a frame and the one below it. *verify*
+disassembles the functions on both sides, from starts that it reads in the
+binaries itself. It shares no code with the unwinder, and checks x86-64 and
+arm64 profiles on either. Each edge is one of:
+
+confirmed
+	The return address follows a call, and that leads to the frame below:
+	directly, or through PLT stubs, tail calls, jumps to a function's cold part,
+	or running on into the next function.
+
+undecidable
+	The return address follows a call, but its target or a jump on the way is
+	known only at run time: a pointer, a jump table, an IFUNC, or a symbol that
+	the file of the frame below does not export. Or there is nothing to check: a
+	signal frame, a trampoline, the kernel, JIT code, or a missing binary. The
+	output counts each cause.
+
+impossible
+	The return address follows no call, or every way on from the call ends
+	somewhere else. These are listed, the most sampled first, with addresses as
+	*objdump -d* shows them.
+
+A call through the PLT is taken to reach the function of that name in the file
+of the frame below, if it has one. A preloaded library that takes the call and
+jumps to another function of that file thus makes an impossible edge.
+
 # GENERAL OPTIONS
 
 These go before or after the verb.
@@ -216,6 +273,8 @@ by later releases. See *profd-profile*(5).
 
 0 on success. Otherwise 1, with one line that names the cause and the remedy.
 
+*verify* exits with 1 if an edge is impossible, or if it could check none.
+
 *record -- CMD* exits with _CMD_'s status, or with 128 plus the number of the
 signal that killed it. It exits with 125 if *profctl* itself fails, 126 if _CMD_
 cannot be run, and 127 if _CMD_ is not found.
@@ -224,6 +283,11 @@ cannot be run, and 127 if _CMD_ is not found.
 
 *PROFD_SOCKET*
 	The daemon's socket, unless *--socket* is given.
+
+*DEBUGINFOD_URLS*
+	Servers to ask for binaries and debug files. They learn the build IDs that
+	are missing here. See *debuginfod-client-config*(7) for the cache and the
+	timeouts.
 
 *PAGER*
 	Shows a report that does not fit on the terminal. The default is *less*(1).

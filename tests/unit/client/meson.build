@@ -1,7 +1,19 @@
 # A program of its own: the client and the daemon each have a Connection and their own functions on sessions.
 client_tests = executable('client-tests',
   'sketch.c', 'test-delivery.c', 'test-diagnosis.c', 'test-folded.c', 'test-options.c', 'test-report.c',
-  'test-view.c',
+  'test-verify.c', 'test-view.c',
   dependencies: [client_dep, criterion_dep],
 )
-test('client', client_tests, timeout: 120)
+
+client_specimens = []
+foreach architecture : ['x86_64', 'aarch64']
+  client_specimens += custom_target(
+    input: 'calls.S',
+    output: 'calls-@0@.so'.format(architecture),
+    command: [find_program('clang'), '--target=@0@-linux-gnu'.format(architecture), '-fuse-ld=lld', '-nostdlib',
+              '-shared', '-Wl,--build-id', '-o', '@OUTPUT@', '@INPUT@'],
+    build_by_default: true,
+  )
+endforeach
+
+test('client', client_tests, depends: client_specimens, timeout: 120)

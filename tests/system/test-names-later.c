@@ -1,0 +1,127 @@
+/* A stripped program is profiled, and its debug files turn up afterwards. */
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "base/file.h"
+#include "tests/system/harness/harness.h"
+
+#define PORT "8002"
+#define NAMED_CHAIN ";main;outer;inner_[i]"
+
+#define shell(script) check_ok(run(ALICE, "/bin/sh", "-ec", (script)))
+#define client(...) run(ALICE, install_client(), __VA_ARGS__)
+
+/* Line 3 is the hot one. */
+static const char source[] = "#include <time.h>\n"
+                             "static inline __attribute__((always_inline)) void inner(void) {\n"
+                             "    for (volatile int i = 0; i < 3000000; i++);\n"
+                             "}\n"
+                             "__attribute__((noipa)) void outer(void) { inner(); }\n"
+                             "int main(void) { while (clock() < CLOCKS_PER_SEC / 4) outer(); }\n";
+
+/* As in a build tree, where the client finds the worker. */
+static const char *install_client(void) {
+    const char *path = temp_path("tree/client/profctl");
+
+    if (access(path, F_OK) < 0)
+        CHECK(directory_make(temp_path("tree/client"), 0755) >= 0 &&
+                  directory_make(temp_path("tree/daemon/worker"), 0755) >= 0 &&
+                  link(install_built("client/profctl"), path) == 0 &&
+                  link(install_built("daemon/worker/profd-worker"),
+                       temp_path("tree/daemon/worker/profd-worker")) == 0,
+              "Cannot install the client");
+    return path;
+}
+
+/* Leaves the stripped `app`, its profile, and in vault/ its debug file, that of a twin which differs only in
+ * its build ID, and the dwz file that both need. */
+static void record_stripped(void) {
+    require_program("/usr/bin/dwz");
+    write_text(home_path(ALICE, "app.c"), source);
+    shell("mkdir -p vault/.dwz; gcc -O2 -g -Wl,--build-id -o app app.c;"
+          "gcc -O2 -g -Wl,--build-id=0x0123456789abcdef0123456789abcdef01234567 -o twin app.c;"
+          "dwz -m vault/.dwz/common -M /usr/lib/debug/.dwz/common app twin;"
+          "for p in app twin; do objcopy --only-keep-debug $p vault/$p.debug; strip $p; done");
+    check_ok(profctl(ALICE, "record", "-o", "app.json", "--", "./app"));
+    check_absent(folded_printed(client("report", "-i", "app.json", "--format", "folded")), "outer");
+}
+
+static bool is_named(Process *report) {
+    return folded_with_text(folded_printed(report), NAMED_CHAIN)->samples >= 100;
+}
+
+static void check_named(const char *profile, const char *directory) {
+    Process *report = client("report", "-i", profile, "--debug-dir", directory, "--format", "folded");
+
+    CHECK(is_named(report), "%s", report->out);
+    check_contains(check_ok(client("report", "-i", profile, "--debug-dir", directory, "--lines"))->out,
+                   "app.c:3  inner\n");
+}
+
+TEST_DAEMON(names_later, debug_directory_gives_names_lines_and_inlining_with_or_without_the_binary) {
+    record_stripped();
+    check_named("app.json", "vault");
+    shell("rm app");
+    check_named("app.json", "vault");
+}
+
+TEST_DAEMON(names_later, debug_file_of_another_build_or_cut_short_gives_no_name) {
+    static const char *const spoilers[] = {"truncate -s 2000 vault/app.debug",
+                                           "cp vault/twin.debug vault/app.debug"};
+
+    record_stripped();
+    ARRAY_FOREACH(spoiler, spoilers) {
+        shell(*spoiler);
+        Process *report = client("report", "-i", "app.json", "--debug-dir", "vault", "--format", "folded");
+        check_absent(folded_printed(report), "outer");
+        check_contains(report->out, ";app+0x");
+        check_contains(report->err, "app: no names were found for build ID");
+    }
+    check_refusal(client("report", "-i", "app.json", "--debug-dir", "app.c"), 1, "directory");
+}
+
+TEST_DAEMON(names_later, archive_serves_report_and_verify_once_the_originals_are_gone) {
+    record_stripped();
+    check_contains(check_ok(client("archive", "app.json", "bare"))->err,
+                   text_of("Cannot find the debug file of %s", home_path(ALICE, "app")));
+    check_ok(client("archive", "--debug-dir", "vault", "app.json", "box"));
+    const char *verdicts = check_ok(client("verify", "app.json"))->out;
+    shell("cmp app.json box/app.json; rm -r app app.json vault");
+
+    check_named("box/app.json", "box");
+    cr_expect_str_eq(check_ok(client("verify", "--debug-dir", "box", "box/app.json"))->out, verdicts);
+    check_contains(client("verify", "box/app.json")->err, "no binary with build ID");
+}
+
+/* The server listens on every address, so it and its clients get a network that has only loopback. */
+static void enter_private_network(void) {
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+
+    if (unshare(CLONE_NEWNET) < 0)
+        cr_skip_test("Cannot make a network namespace: %s", strerror(errno));
+    _cleanup_(closep) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    CHECK(ioctl(fd, SIOCSIFFLAGS, &loopback) == 0, "Cannot bring up loopback");
+}
+
+/* Each has a cache of its own, because the library also remembers that a file was not there yet. */
+#define client_of_server(...)                                                                                \
+    run(ALICE, "/usr/bin/env", "DEBUGINFOD_URLS=http://127.0.0.1:" PORT,                                     \
+        text_of("DEBUGINFOD_CACHE_PATH=%s/cache-%" PRIu64, user_home(ALICE), monotonic_ns()),                \
+        install_client(), __VA_ARGS__)
+
+TEST_DAEMON(names_later, debuginfod_serves_report_and_verify) {
+    const char *server = require_program("/usr/bin/debuginfod");
+
+    record_stripped();
+    const char *verdicts = check_ok(client("verify", "app.json"))->out;
+    shell("mv app vault");
+    enter_private_network();
+    check_contains(check_ok(client_of_server("report", "-i", "app.json"))->err,
+                   "going on without the servers");
+
+    spawn(ALICE, server, "-p", PORT, "-d", ":memory:", "-F", "vault");
+    AWAIT(is_named(client_of_server("report", "-i", "app.json", "--format", "folded")),
+          "names from the server");
+    AWAIT(streq(client_of_server("verify", "app.json")->out, verdicts), "the binary from the server");
+}

@@ -1,0 +1,133 @@
+/* Edges with known answers, in calls.S as it is built for each architecture. */
+#include "base/text.h"
+#include "client/verify/edges.h"
+#include "tests/unit/client/sketch.h"
+
+static const char *const architectures[] = {"x86_64", "aarch64"};
+
+typedef struct Case {
+    const char *caller, *callee;
+    Finding finding;
+    FrameRole role;
+    FrameKind kind;
+    bool is_root;
+    const char *build_id; /* NULL for the right one */
+} Case;
+
+static uint64_t address_of(const ElfFile *file, const char *label) {
+    ElfSection table = {};
+    GElf_Sym symbol;
+
+    cr_assert(elf_file_find_section(file, ".symtab", &table));
+    for (int i = 0; gelf_getsym(elf_getdata(table.handle, NULL), i, &symbol); i++)
+        if (streq(elf_strptr(file->elf, table.header.sh_link, symbol.st_name), label))
+            return symbol.st_value;
+    cr_assert_fail("no label %s", label);
+    return 0;
+}
+
+static ElfFile *open_specimen(const char *architecture) {
+    _cleanup_(freep) char *self = realpath("/proc/self/exe", NULL);
+    _cleanup_(buffer_deinit) Buffer path = {};
+    ElfFile *file = NULL;
+
+    buffer_printf(&path, "%.*scalls-%s.so", (int)(path_basename(self) - self), self, architecture);
+    cr_assert_eq(elf_file_open(buffer_text(&path), &file), 0, "%s", path.bytes);
+    return file;
+}
+
+static void check_on(const char *architecture, Case c) {
+    _cleanup_(elf_file_freep) ElfFile *file = open_specimen(architecture);
+    _cleanup_(profile_freep) Profile *profile = sketch_new();
+    _cleanup_(finder_deinit) Finder finder = {};
+    _cleanup_(vec_deinit) EdgeVec edges = {};
+    ProfileFile row = {sketch_string(profile, file->path),
+                       sketch_string(profile, c.build_id ?: file->build_id.hex)};
+    ProfileFrame frame = {address_of(file, c.caller), .source = PROFILE_NONE, .role = c.role, .kind = c.kind};
+    ProfileFrame root = {.file = PROFILE_NONE, .source = PROFILE_NONE};
+    StringVec no_directories = {};
+
+    unsetenv("DEBUGINFOD_URLS");
+    profile->info.architecture = sketch_string(profile, architecture);
+    cr_assert_geq(profile_add_file(profile, &row, &frame.file), 0);
+    uint32_t node =
+        sketch_node(profile, c.is_root ? PROFILE_NONE : sketch_node(profile, PROFILE_NONE, root), frame);
+    frame.address = address_of(file, c.callee);
+    frame.role = FRAME_INTERRUPTED;
+    sketch_stack(profile, (ProfileStack){.node = sketch_node(profile, node, frame), .count = 1});
+
+    cr_assert_eq(finder_init(&finder, &no_directories), 0);
+    cr_assert_eq(edges_judge(profile, &finder, &edges), 0);
+    cr_expect_eq(edges.items[0].finding, c.finding, "%s, %s above %s: %s", architecture, c.caller, c.callee,
+                 findings[edges.items[0].finding].text);
+}
+
+static void check_on_both(Case c) {
+    ARRAY_FOREACH(architecture, architectures)
+        check_on(*architecture, c);
+}
+
+#define CASE(from, to, ...) ((Case){.caller = (from), .callee = (to), .finding = __VA_ARGS__})
+#define check(...) check_on_both(CASE(__VA_ARGS__))
+
+Test(verify, direct_call_leads_to_its_target_and_not_to_the_next_function) {
+    check("after_leaf", "leaf", FINDING_LEADS_THERE);
+    check("after_leaf", "stranger", FINDING_LEADS_ELSEWHERE);
+}
+
+Test(verify, tail_calls_are_followed_to_their_end) {
+    check("after_tail", "middle", FINDING_LEADS_THERE);
+    check("after_tail", "leaf", FINDING_LEADS_THERE);
+    check("after_tail", "stranger", FINDING_LEADS_ELSEWHERE);
+    check("after_loop", "stranger", FINDING_LEADS_ELSEWHERE);
+}
+
+Test(verify, pointers_are_undecidable) {
+    check("after_pointer", "stranger", FINDING_INDIRECT_CALL);
+    check("after_dispatch", "dispatch", FINDING_LEADS_THERE);
+    check("after_dispatch", "stranger", FINDING_INDIRECT_JUMP);
+}
+
+Test(verify, split_function_has_its_own_pieces_only) {
+    check("after_split", "cold", FINDING_LEADS_THERE);
+    check("after_split", "landing_pad", FINDING_LEADS_THERE);
+    check("after_leaf", "cold", FINDING_LEADS_ELSEWHERE);
+}
+
+Test(verify, function_runs_on_through_padding_into_the_next) {
+    check("after_prelude", "sequel", FINDING_LEADS_THERE);
+    check("after_prelude", "exported", FINDING_LEADS_ELSEWHERE);
+}
+
+Test(verify, plt_stub_leads_to_the_function_of_its_name) {
+    check("after_exported", "exported", FINDING_LEADS_THERE);
+    check("after_exported", "leaf", FINDING_LEADS_THERE);
+    check("after_exported", "stranger", FINDING_LEADS_ELSEWHERE);
+    check("after_chosen", "stranger", FINDING_INDIRECT_JUMP);
+    check("after_foreign", "stranger", FINDING_INDIRECT_JUMP);
+}
+
+Test(verify, bytes_that_look_like_a_call_are_not_taken_for_one) {
+    check("after_decoy", "leaf", FINDING_NO_CALL);
+    check("after_bare_work", "leaf", FINDING_NO_CALL);
+    check_on("x86_64", CASE("after_bare_decoy", "leaf", FINDING_AMBIGUOUS));
+    check_on("aarch64", CASE("after_bare_decoy", "leaf", FINDING_NO_CALL));
+}
+
+Test(verify, function_start_is_a_return_address_only_at_the_root) {
+    check("stranger", "leaf", FINDING_NOT_CALLED, .is_root = true);
+    check("stranger", "leaf", FINDING_NO_CALL);
+    check("after_decoy", "leaf", FINDING_NO_CALL, .is_root = true);
+}
+
+Test(verify, signals_kernel_and_jit_need_no_call) {
+    check("after_decoy", "leaf", FINDING_NOT_CALLED, .role = FRAME_INTERRUPTED);
+    check("after_decoy", "leaf", FINDING_NOT_CALLED, .role = FRAME_TRAMPOLINE);
+    check("after_decoy", "leaf", FINDING_NOT_NATIVE, .kind = FRAME_KERNEL);
+    check("after_decoy", "leaf", FINDING_NOT_NATIVE, .kind = FRAME_JIT);
+}
+
+Test(verify, file_of_another_build_is_not_read) {
+    check("after_leaf", "leaf", FINDING_NO_BINARY, .build_id = "0123456789abcdef");
+    check("after_leaf", "leaf", FINDING_NO_BINARY, .build_id = "");
+}

@@ -1,4 +1,6 @@
 /* Known call chains come out exactly, and those beyond the limits are marked. */
+#include <sys/auxv.h>
+
 #include "tests/system/harness/harness.h"
 
 static void check_scenario(const char *scenario, const char *pattern) {
@@ -45,8 +47,9 @@ TEST_BOTH(unwind, system_call_has_its_callers_and_named_kernel_frames) {
 
 TEST_BOTH(unwind, leaves_the_vdso) {
     const Folded *folded = profile_scenario("vdso");
-    /* libc's function calls the vDSO's of the same name. */
+    /* libc's function calls the vDSO's, which has the same name on x86-64. */
     uint64_t n_inside = folded_with_text(folded, "clock_gettime;clock_gettime")->samples +
+                        folded_with_text(folded, "clock_gettime;__kernel_clock_gettime")->samples +
                         folded_with_text(folded, "[vdso]")->samples;
 
     check_chain(folded, "work_ask_time", RUN_MIN_SAMPLES, FROM_MAIN "work_vdso;work_ask_time;...");
@@ -101,6 +104,22 @@ TEST_BOTH(unwind, uses_debug_frame) {
 TEST_BOTH(unwind, uses_frame_pointers_where_there_is_no_cfi) {
     check_variant("workload-frame-pointer");
 }
+
+#if defined(__aarch64__)
+static void check_signed_variant(const char *variant) {
+    if (!(getauxval(AT_HWCAP) & HWCAP_PACA))
+        cr_skip_test("The processor has no pointer authentication.");
+    check_variant(variant);
+}
+
+TEST_BOTH(unwind, strips_signed_return_addresses) {
+    check_signed_variant("workload-signed");
+}
+
+TEST_BOTH(unwind, strips_signed_return_addresses_where_there_is_no_cfi) {
+    check_signed_variant("workload-signed-no-cfi");
+}
+#endif
 
 TEST_BOTH(unwind, keeps_900_frames) {
     const char *pattern = FROM_MAIN "work_900_frames";

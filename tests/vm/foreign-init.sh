@@ -8,6 +8,8 @@ SYSTEM_TESTS='unwind/*'
 /bin/busybox --install -s /bin
 export PATH=/bin
 mount -t devtmpfs dev /dev
+mkdir /dev/shm
+mount -t tmpfs shm /dev/shm
 mount -t proc proc /proc
 mount -t sysfs sys /sys
 chmod 1777 /tmp
@@ -15,13 +17,13 @@ uname -srvm
 
 status=0
 run_tests() {
-    "$(cat /build-dir)/$1" --color=never --jobs "$2" --tap=/tmp/results --filter "${VM_FILTER:-$3}" || status=1
+    "$(cat /build-dir)/$1" --color=never --verbose --jobs 2 --tap=/tmp/results --filter "${VM_FILTER:-$2}" || status=1
     sed -n '/# SKIP test was skipped$/d; s/^\(not \)\?ok /tap: &/p' /tmp/results
     rm -f /tmp/results
 }
 
-run_tests tests/unit/unit-tests 2 "$UNIT_TESTS"
-run_tests tests/system/system-tests 2 "$SYSTEM_TESTS"
+run_tests tests/unit/unit-tests "$UNIT_TESTS"
+run_tests tests/system/system-tests "$SYSTEM_TESTS"
 
 echo "vm-exit: $status"
 poweroff -f

@@ -53,7 +53,7 @@ foreign_build() {
 foreign_stage() {
     rm -rf "$3"
     mkdir -p "$3"/{bin,dev,proc,sys,tmp} "$3$2"
-    (cd "$1" && find lib* usr/lib bin/busybox -maxdepth 2 \( -name '*.so.*' -o -name busybox \) -print0 |
+    (cd "$1" && find lib* usr/lib bin/busybox -maxdepth 2 \( -name '*.so*' -o -name busybox \) -print0 |
         cpio --quiet --null --pass-through --make-directories --link "$3")
     (cd "$2" && find daemon client tests -name '*.p' -prune -o -type f ! -name '*.[aoh]' -print0 |
         cpio --quiet --null --pass-through --make-directories --link "$3$2")
@@ -67,7 +67,7 @@ guest_foreign() {
     local dir=$VM_CACHE/$arch
 
     mapfile -t libraries < <(printf '%s\n' "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" | grep -e '-dev$')
-    vm_install "$arch" "${BUILD_PACKAGES[@]}" "crossbuild-essential-$arch"
+    vm_install "$arch" "${BUILD_PACKAGES[@]}" "g++-${VM_CPU[$arch]/_/-}-linux-gnu"
     vm_fetch "$arch" "$dir/sysroot" busybox-static libc6-dev libstdc++6 "${libraries[@]}"
     vm_fetch_kernel "$arch" "$dir/kernel" "$FOREIGN_KERNEL-$arch"
 

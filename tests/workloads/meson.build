@@ -19,6 +19,13 @@ workload_variants = {
     'c_args': without_eh_frame + ['-g0', '-fno-omit-frame-pointer', '-mno-omit-leaf-frame-pointer'],
   },
 }
+if host_machine.cpu_family() == 'aarch64'
+  signed = ['-mbranch-protection=standard']
+  workload_variants += {
+    'workload-signed': {'c_args': signed},
+    'workload-signed-no-cfi': {'c_args': signed + without_eh_frame + ['-g0', '-fno-omit-frame-pointer']},
+  }
+endif
 if find_program('ld.lld', required: false).found()
   workload_variants += {'workload-lld': {'link_args': ['-fuse-ld=lld']}}
 endif

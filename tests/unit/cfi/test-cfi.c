@@ -6,17 +6,6 @@
 
 #include "tests/unit/unwind/self.h"
 
-enum {
-    RBX = 3,
-    RBP = 6,
-    RSP = 7,
-    R12 = 12,
-    R13,
-    R14,
-    R15,
-    RIP
-};
-
 static void read_library_at(const void *address, Buffer *image) {
     Dl_info info;
 
@@ -38,7 +27,7 @@ static const Location *save_of(const UnwindTable *table, const Rule *rule, int n
     for (size_t i = 0; i < rule->n_saves; i++)
         if (unwind_table_saves(table, rule)[i].target == number)
             return &unwind_table_saves(table, rule)[i];
-    return number == RIP ? &rule->return_address : NULL;
+    return number == DWARF_RETURN ? &rule->return_address : NULL;
 }
 
 static bool register_agrees(const UnwindTable *table, const Rule *rule, Dwarf_Frame *frame, int number) {
@@ -49,22 +38,23 @@ static bool register_agrees(const UnwindTable *table, const Rule *rule, Dwarf_Fr
     if (dwarf_frame_register(frame, number, room, &ops, &n) != 0)
         return false;
     if (n == 0)
-        return !save;
+        return !save || (number == DWARF_RETURN && save->kind == LOCATION_IS_REGISTER);
     if (ops[0].atom != DW_OP_call_frame_cfa || n != 2 || ops[1].atom != DW_OP_plus_uconst)
         return save && (save->kind != LOCATION_AT_CFA || save->offset == 0);
     if (!save) /* popped */
-        return rule->kept >> number & 1 && rule->cfa.operand == RSP &&
+        return rule->kept >> number & 1 && rule->cfa.operand == DWARF_SP &&
                (int64_t)ops[1].number < -rule->cfa.offset;
     return save->kind == LOCATION_AT_CFA && save->offset == (int64_t)ops[1].number;
 }
 
 static bool rule_agrees(const UnwindTable *table, const Rule *rule, Dwarf_Frame *frame) {
-    static const int numbers[] = {RBX, RBP, R12, R13, R14, R15, RIP};
+    static const int numbers[] = {DWARF_ALL_PRESERVED, DWARF_RETURN};
     Dwarf_Op room[3], *ops;
     size_t n;
 
     if (rule->kind != RULE_STEP)
-        return rule->kind == RULE_ROOT && dwarf_frame_register(frame, RIP, room, &ops, &n) == 0 && n == 0;
+        return rule->kind == RULE_ROOT && dwarf_frame_register(frame, DWARF_RETURN, room, &ops, &n) == 0 &&
+               n == 0;
     ARRAY_FOREACH(number, numbers)
         if (!register_agrees(table, rule, frame, *number))
             return false;
@@ -145,7 +135,7 @@ Test(cfi, section_headers_are_not_needed) {
     for (uint64_t address = text->sh_addr; address < text->sh_addr + text->sh_size; address++) {
         const Rule *a = unwind_table_rule(with, address), *b = unwind_table_rule(without, address);
 
-        if (!(a->kept >> R15 & 1)) /* only CFI speaks of it */
+        if (!(a->kept & ~(1U << DWARF_FP))) /* only CFI speaks of the others */
             continue;
         cr_assert(a->kept == b->kept && memcmp(&a->cfa, &b->cfa, sizeof(a->cfa)) == 0, "at %#lx", address);
         n_compared++;

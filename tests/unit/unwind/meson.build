@@ -1,4 +1,5 @@
 unit_sources += files('test-expression.c', 'test-live.c', 'self.c', 'test-table.c', 'test-walk.c')
+unit_sources += files('test-step-@0@.c'.format(host_machine.cpu_family()))
 unit_deps += [unwind_dep, cfi_dep, cc.find_library('dl')]
 
 # One library, built in each of the ways that give the unwinder different things to go by.
@@ -14,6 +15,12 @@ subjects = {
   'no-cfi-unoptimized': [no_cfi + '-O0', ['-s']],
   'nothing': [no_cfi + '-fomit-frame-pointer', ['-s']],
 }
+if host_machine.cpu_family() == 'aarch64'
+  subjects += {
+    'signed': [['-mbranch-protection=pac-ret+leaf+b-key'], []],
+    'signed-no-cfi': [no_cfi + '-mbranch-protection=standard', ['-s']],
+  }
+endif
 foreach name, flags : subjects
   unit_data += custom_target('subject-' + name,
     input: 'subject.c',

@@ -1,6 +1,7 @@
 #include "tests/unit/unwind/self.h"
 
 #include <criterion/criterion.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 
 #include "base/file.h"
@@ -69,6 +70,16 @@ void self_deinit(Self *self) {
     vec_deinit(&self->codes);
 }
 
+void *self_load(Self *self, const char *variant, const char *function) {
+    char path[4096];
+
+    snprintf(path, sizeof(path), "%s/subject-%s.so", SUBJECT_DIR, variant);
+    void *library = dlopen(path, RTLD_LAZY);
+    cr_assert_not_null(library, "%s", dlerror());
+    self_init(self);
+    return dlsym(library, function);
+}
+
 static Code locate(void *userdata, uint64_t address) {
     const Self *self = userdata;
 
@@ -85,21 +96,34 @@ __attribute__((no_sanitize_address)) static void copy_stack(uint8_t *to, const v
         to[i] = from[i];
 }
 
-void self_unwind(Self *self, const ucontext_t *context, const StackPiece *pieces, size_t n_pieces,
-                 Stack *ret) {
+static Registers registers_of(const ucontext_t *context) {
+    Registers registers = {.pc = CONTEXT_PC(context)};
+
+#if defined(__x86_64__)
     static const int by_dwarf_number[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
                                           REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                           REG_R12, REG_R13, REG_R14, REG_R15};
+    for (size_t i = 0; i < ELEMENTSOF(by_dwarf_number); i++)
+        registers.values[i] = context->uc_mcontext.gregs[by_dwarf_number[i]];
+    registers.known = UINT16_MAX;
+#else
+    memcpy(registers.values, context->uc_mcontext.regs, sizeof(context->uc_mcontext.regs));
+    registers.values[DWARF_SP] = CONTEXT_SP(context);
+    registers.known = UINT32_MAX;
+#endif
+    return registers;
+}
+
+void self_unwind(Self *self, const ucontext_t *context, const StackPiece *pieces, size_t n_pieces,
+                 Stack *ret) {
     StackPiece copies[SELF_PIECES_MAX];
     Snapshot snapshot = {
-        .registers = {.pc = context->uc_mcontext.gregs[REG_RIP], .known = 0xffff},
+        .registers = registers_of(context),
         .pieces = copies,
         .n_pieces = n_pieces,
         .beyond_end = TRUNCATION_STACK_SIZE,
     };
 
-    for (size_t i = 0; i < ELEMENTSOF(by_dwarf_number); i++)
-        snapshot.registers.values[i] = context->uc_mcontext.gregs[by_dwarf_number[i]];
     for (size_t i = 0; i < n_pieces; i++) {
         copies[i] =
             (StackPiece){pieces[i].address, MIN(pieces[i].size, SELF_PIECE_BYTES_MAX), self->copies[i]};

@@ -7,6 +7,34 @@
 #include "base/vec.h"
 #include "daemon/unwind/unwind.h"
 
+/* Registers by DWARF number: the stack and frame pointers, one more that calls preserve, and one that they
+ * do not. */
+#if defined(__x86_64__)
+enum {
+    DWARF_RESULT = 0,
+    DWARF_PRESERVED = 3,
+    DWARF_SCRATCH = 5,
+    DWARF_FP = 6,
+    DWARF_SP = 7,
+    DWARF_RETURN = 16
+};
+#define DWARF_ALL_PRESERVED 3, 6, 12, 13, 14, 15
+#define CONTEXT_PC(context) ((context)->uc_mcontext.gregs[REG_RIP])
+#define CONTEXT_SP(context) ((context)->uc_mcontext.gregs[REG_RSP])
+#else
+enum {
+    DWARF_RESULT = 0,
+    DWARF_PRESERVED = 19,
+    DWARF_SCRATCH = 5,
+    DWARF_FP = 29,
+    DWARF_SP = 31,
+    DWARF_RETURN = 30
+};
+#define DWARF_ALL_PRESERVED 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29
+#define CONTEXT_PC(context) ((context)->uc_mcontext.pc)
+#define CONTEXT_SP(context) ((context)->uc_mcontext.sp)
+#endif
+
 #define SELF_PIECES_MAX 2
 #define SELF_PIECE_BYTES_MAX (64 * KIB)
 
@@ -24,6 +52,12 @@ typedef struct Stack {
 
 void self_init(Self *self);
 void self_deinit(Self *self);
+/* Loads a variant of the subject library, and then initializes. Returns the function. */
+void *self_load(Self *self, const char *variant, const char *function);
+
+static inline StackPiece piece_of(uint64_t start, uint64_t end) {
+    return (StackPiece){.address = start, .size = end - start, .bytes = (const uint8_t *)start};
+}
 
 /* Safe in a signal handler. */
 void self_unwind(Self *self, const ucontext_t *context, const StackPiece *pieces, size_t n_pieces,

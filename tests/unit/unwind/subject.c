@@ -58,6 +58,14 @@ static OPAQUE int realigned(int n) {
     return variable_size(aligned) + aligned;
 }
 
+/* On arm64, too large for one instruction to make room. */
+static OPAQUE int large(int n) {
+    volatile char bytes[5000];
+
+    bytes[n] = 1;
+    return leaf(bytes[n]) + bytes[n];
+}
+
 static int compare(const void *a, const void *b) {
     return leaf(*(const int *)a) - leaf(*(const int *)b);
 }
@@ -76,7 +84,7 @@ int subject_run(int n) {
 
     for (int i = 0; i < n; i++)
         sum += by_table(i) + early_return(i);
-    return sum + realigned(n) + through_libc(n) + through_libc(sum);
+    return sum + realigned(n) + large(n) + through_libc(n) + through_libc(sum);
 }
 
 static OPAQUE void recurse(int depth, void (*callback)(void)) {

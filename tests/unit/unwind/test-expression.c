@@ -97,7 +97,7 @@ Test(expression, the_stack_can_be_rearranged) {
 Test(expression, reads_known_registers_and_copied_memory) {
     YIELDS(0xfff, DW_OP_breg7, 0x7f);
     YIELDS(0x1002, DW_OP_bregx, 7, 2);
-    YIELDS(0x500, DW_OP_breg16, 0);
+    YIELDS(0x500, DW_OP_bregx, (uint8_t)arch_unwind.pc, 0);
     YIELDS(0x1122334455667788, DW_OP_breg7, 0, DW_OP_deref);
     YIELDS(0x1122, DW_OP_breg7, 6, DW_OP_deref_size, 2);
     FAILS(DW_OP_breg3, 0);

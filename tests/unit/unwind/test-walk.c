@@ -2,22 +2,14 @@
 #include <criterion/criterion.h>
 
 #include "daemon/cfi/builder.h"
-#include "daemon/unwind/unwind.h"
-
-enum {
-    RAX = 0,
-    RBX = 3,
-    RDI = 5,
-    RBP = 6,
-    RSP = 7
-};
+#include "tests/unit/unwind/self.h"
 
 /* Functions of 16 bytes in one file, and then the other kinds of mapping. */
 enum {
     ROOT = 0x1000,
-    PUSHED_RBX = 0x1010,
-    BY_RBX = 0x1020,
-    IN_RDI = 0x1030,
+    PUSHED_PRESERVED = 0x1010,
+    BY_PRESERVED = 0x1020,
+    IN_SCRATCH = 0x1030,
     CLONED = 0x1040,
     NO_RULE = 0x1050,
     JIT = 0x2000,
@@ -49,22 +41,23 @@ static Rule rule_from(uint16_t base, int32_t offset) {
 static UnwindTable *make_table(void) {
     _cleanup_(builder_deinit) Builder builder;
     _cleanup_(buffer_deinit) Buffer bytes = {};
-    Rule pushed = rule_from(RSP, 16), in_rdi = rule_from(RSP, 0), cloned = rule_from(RSP, 8);
+    Rule pushed = rule_from(DWARF_SP, 16), in_scratch = rule_from(DWARF_SP, 0),
+         cloned = rule_from(DWARF_SP, 8);
     UnwindTable *table;
 
     pushed.n_saves = 1;
-    pushed.kept = 1 << RBP;
-    in_rdi.return_address = (Location){.kind = LOCATION_IS_REGISTER, .operand = RDI};
-    in_rdi.kept = 1 << RDI;
+    pushed.kept = 1 << DWARF_FP;
+    in_scratch.return_address = (Location){.kind = LOCATION_IS_REGISTER, .operand = DWARF_SCRATCH};
+    in_scratch.kept = 1 << DWARF_SCRATCH;
     cloned.flags = RULE_FLAG_CLONED;
 
     builder_init(&builder);
     builder_add_segment(&builder, (TableSegment){.address = ROOT, .size = JIT - ROOT});
     add_function(&builder, ROOT, (Rule){.kind = RULE_ROOT}, NULL);
-    add_function(&builder, PUSHED_RBX, pushed,
-                 &(Location){.kind = LOCATION_AT_CFA, .target = RBX, .offset = -16});
-    add_function(&builder, BY_RBX, rule_from(RBX, 8), NULL);
-    add_function(&builder, IN_RDI, in_rdi, NULL);
+    add_function(&builder, PUSHED_PRESERVED, pushed,
+                 &(Location){.kind = LOCATION_AT_CFA, .target = DWARF_PRESERVED, .offset = -16});
+    add_function(&builder, BY_PRESERVED, rule_from(DWARF_PRESERVED, 8), NULL);
+    add_function(&builder, IN_SCRATCH, in_scratch, NULL);
     add_function(&builder, CLONED, cloned, NULL);
     cr_assert_eq(builder_write(&builder, &bytes), 0);
     cr_assert_eq(unwind_table_new(bytes.bytes, bytes.size, &table), 0);
@@ -82,7 +75,7 @@ static Code locate(void *table, uint64_t address) {
 }
 
 static Snapshot snapshot_at(uint64_t pc, const StackPiece *pieces, size_t n_pieces) {
-    return (Snapshot){.registers = {.pc = pc, .values = {[RSP] = STACK}, .known = 0xffff},
+    return (Snapshot){.registers = {.pc = pc, .values = {[DWARF_SP] = STACK}, .known = UINT32_MAX},
                       .pieces = pieces,
                       .n_pieces = n_pieces,
                       .beyond_end = TRUNCATION_BUDGET};
@@ -103,38 +96,39 @@ static bool ends(Snapshot snapshot, size_t n_frames, Truncation truncation) {
 
 Test(unwind, an_unmapped_address_is_no_frame) {
     cr_expect(ends(snapshot_at(NOWHERE, NULL, 0), 0, TRUNCATION_UNMAPPED));
-    cr_expect(ends(snapshot_at(PUSHED_RBX, &WORDS(STACK, 0, 0), 1), 1, TRUNCATION_UNMAPPED));
+    cr_expect(ends(snapshot_at(PUSHED_PRESERVED, &WORDS(STACK, 0, 0), 1), 1, TRUNCATION_UNMAPPED));
 }
 
 Test(unwind, a_return_address_belongs_to_the_byte_before_it) {
-    cr_expect(ends(snapshot_at(PUSHED_RBX, &WORDS(STACK, 0, ROOT + 16), 1), 2, TRUNCATION_NONE));
-    cr_expect(ends(snapshot_at(PUSHED_RBX, &WORDS(STACK, 0, PENDING), 1), 2, TRUNCATION_NO_FILE));
-    cr_expect_eq(walk(snapshot_at(PUSHED_RBX, &WORDS(STACK, 0, PENDING + 1), 1), &(Unwound){}), -EAGAIN);
+    cr_expect(ends(snapshot_at(PUSHED_PRESERVED, &WORDS(STACK, 0, ROOT + 16), 1), 2, TRUNCATION_NONE));
+    cr_expect(ends(snapshot_at(PUSHED_PRESERVED, &WORDS(STACK, 0, PENDING), 1), 2, TRUNCATION_NO_FILE));
+    cr_expect_eq(walk(snapshot_at(PUSHED_PRESERVED, &WORDS(STACK, 0, PENDING + 1), 1), &(Unwound){}),
+                 -EAGAIN);
 }
 
 Test(unwind, missing_bytes_are_blamed_by_where_they_lie) {
     StackPiece with_hole[] = {WORDS(STACK, 0), WORDS(STACK + 16, 0)};
 
-    cr_expect(ends(snapshot_at(PUSHED_RBX, with_hole, 2), 1, TRUNCATION_UNREADABLE));
-    cr_expect(ends(snapshot_at(PUSHED_RBX, with_hole, 1), 1, TRUNCATION_BUDGET));
-    cr_expect(ends(snapshot_at(PUSHED_RBX, NULL, 0), 1, TRUNCATION_BUDGET));
-    cr_expect(ends(snapshot_at(BY_RBX, with_hole, 2), 1, TRUNCATION_BAD_CFI));
+    cr_expect(ends(snapshot_at(PUSHED_PRESERVED, with_hole, 2), 1, TRUNCATION_UNREADABLE));
+    cr_expect(ends(snapshot_at(PUSHED_PRESERVED, with_hole, 1), 1, TRUNCATION_BUDGET));
+    cr_expect(ends(snapshot_at(PUSHED_PRESERVED, NULL, 0), 1, TRUNCATION_BUDGET));
+    cr_expect(ends(snapshot_at(BY_PRESERVED, with_hole, 2), 1, TRUNCATION_BAD_CFI));
 }
 
 Test(unwind, a_register_in_a_hole_matters_only_when_it_is_needed) {
-    cr_expect(ends(snapshot_at(PUSHED_RBX, &WORDS(STACK + 8, ROOT + 1), 1), 2, TRUNCATION_NONE));
-    cr_expect(
-        ends(snapshot_at(PUSHED_RBX, &WORDS(STACK + 8, BY_RBX + 1, ROOT + 1), 1), 2, TRUNCATION_UNREADABLE));
-    cr_expect(ends(snapshot_at(PUSHED_RBX, &WORDS(STACK, STACK + 16, BY_RBX + 1, ROOT + 1), 1), 3,
+    cr_expect(ends(snapshot_at(PUSHED_PRESERVED, &WORDS(STACK + 8, ROOT + 1), 1), 2, TRUNCATION_NONE));
+    cr_expect(ends(snapshot_at(PUSHED_PRESERVED, &WORDS(STACK + 8, BY_PRESERVED + 1, ROOT + 1), 1), 2,
+                   TRUNCATION_UNREADABLE));
+    cr_expect(ends(snapshot_at(PUSHED_PRESERVED, &WORDS(STACK, STACK + 16, BY_PRESERVED + 1, ROOT + 1), 1), 3,
                    TRUNCATION_NONE));
 }
 
 Test(unwind, only_a_leaf_may_leave_the_stack_pointer_where_it_is) {
-    Snapshot snapshot = snapshot_at(IN_RDI, NULL, 0);
+    Snapshot snapshot = snapshot_at(IN_SCRATCH, NULL, 0);
 
-    snapshot.registers.values[RDI] = ROOT + 1;
+    snapshot.registers.values[DWARF_SCRATCH] = ROOT + 1;
     cr_expect(ends(snapshot, 2, TRUNCATION_NONE));
-    snapshot.registers.values[RDI] = IN_RDI + 1;
+    snapshot.registers.values[DWARF_SCRATCH] = IN_SCRATCH + 1;
     cr_expect(ends(snapshot, 2, TRUNCATION_BAD_CFI));
 }
 
@@ -142,32 +136,32 @@ Test(unwind, after_clone_the_child_is_at_its_root_and_the_parent_is_not) {
     Snapshot snapshot = snapshot_at(CLONED, &WORDS(STACK, ROOT + 1), 1);
 
     cr_expect(ends(snapshot, 1, TRUNCATION_NONE));
-    snapshot.registers.values[RAX] = 1234;
+    snapshot.registers.values[DWARF_RESULT] = 1234;
     cr_expect(ends(snapshot, 2, TRUNCATION_NONE));
 }
 
 Test(unwind, the_frame_pointer_is_followed_in_generated_code_only) {
-    Snapshot snapshot = snapshot_at(JIT, &WORDS(STACK, 0, PUSHED_RBX + 1, 0, ROOT + 1), 1);
+    Snapshot snapshot = snapshot_at(JIT, &WORDS(STACK, 0, PUSHED_PRESERVED + 1, 0, ROOT + 1), 1);
 
     cr_expect(ends(snapshot, 1, TRUNCATION_NO_CFI));
-    snapshot.registers.values[RBP] = STACK;
+    snapshot.registers.values[DWARF_FP] = STACK;
     cr_expect(ends(snapshot, 3, TRUNCATION_NONE));
     snapshot.registers.pc = NO_RULE;
     cr_expect(ends(snapshot, 1, TRUNCATION_NO_CFI));
 }
 
 Test(unwind, a_frame_pointer_step_loses_the_other_registers) {
-    Snapshot snapshot = snapshot_at(JIT, &WORDS(STACK, 0, BY_RBX + 1, ROOT + 1), 1);
+    Snapshot snapshot = snapshot_at(JIT, &WORDS(STACK, 0, BY_PRESERVED + 1, ROOT + 1), 1);
 
-    snapshot.registers.values[RBP] = STACK;
-    snapshot.registers.values[RBX] = STACK + 16;
+    snapshot.registers.values[DWARF_FP] = STACK;
+    snapshot.registers.values[DWARF_PRESERVED] = STACK + 16;
     cr_expect(ends(snapshot, 2, TRUNCATION_BAD_CFI));
 }
 
 Test(unwind, a_loop_of_frame_records_is_walked_once) {
     Snapshot snapshot = snapshot_at(JIT, &WORDS(STACK, STACK, JIT + 1), 1);
 
-    snapshot.registers.values[RBP] = STACK;
+    snapshot.registers.values[DWARF_FP] = STACK;
     cr_expect(ends(snapshot, 2, TRUNCATION_NO_CFI));
 }
 
@@ -177,24 +171,32 @@ Test(unwind, links_serve_only_a_frame_that_is_on_their_chain) {
 
     snapshot.links = links;
     snapshot.n_links = ELEMENTSOF(links);
-    snapshot.registers.values[RBP] = STACK + 64;
+    snapshot.registers.values[DWARF_FP] = STACK + 64;
     cr_expect(ends(snapshot, 3, TRUNCATION_NONE));
-    snapshot.registers.pc = PUSHED_RBX;
+    snapshot.registers.pc = PUSHED_PRESERVED;
     cr_expect(ends(snapshot, 1, TRUNCATION_BUDGET));
 }
 
 Test(unwind, both_register_layouts_are_read_and_32_bit_tasks_refused) {
+#if defined(__x86_64__)
     uint64_t kernel[21] = {[4] = 6, [5] = 3, [16] = 0x500, [17] = 0x33, [19] = STACK};
     uint64_t perf[18] = {[1] = 3, [6] = 6, [7] = STACK, [8] = 0x500, [9] = 0x33};
+    uint64_t *mode = &kernel[17], mode_32_bit = 0x23;
+#else
+    uint64_t kernel[34] = {[19] = 3, [29] = 6, [31] = STACK, [32] = 0x500};
+    uint64_t perf[33] = {[19] = 3, [29] = 6, [31] = STACK, [32] = 0x500};
+    uint64_t *mode = &kernel[33], mode_32_bit = 0x10;
+#endif
     Cursor from_kernel = cursor_of(kernel, sizeof(kernel)), from_perf = cursor_of(perf, sizeof(perf));
     Registers a, b;
 
     cr_assert_eq(__builtin_popcountll(arch_perf_register_mask), ELEMENTSOF(perf));
     cr_assert(arch_registers_from_kernel(&from_kernel, &a) && arch_registers_from_perf(&from_perf, &b));
-    cr_expect(a.pc == 0x500 && a.values[RBX] == 3 && a.values[RBP] == 6 && arch_stack_pointer(&a) == STACK);
+    cr_expect(a.pc == 0x500 && a.values[DWARF_PRESERVED] == 3 && a.values[DWARF_FP] == 6 &&
+              arch_stack_pointer(&a) == STACK);
     cr_expect(b.pc == a.pc && memcmp(a.values, b.values, sizeof(a.values)) == 0);
 
-    kernel[17] = 0x23;
+    *mode = mode_32_bit;
     from_kernel = cursor_of(kernel, sizeof(kernel));
     cr_expect_not(arch_registers_from_kernel(&from_kernel, &a));
 }

@@ -1,44 +1,14 @@
-/* Hand-assembled code without CFI or symbols. */
-#include "daemon/cfi/infer.h"
-
 #include <criterion/criterion.h>
+#include <ucontext.h>
 
-#include "daemon/unwind/table.h"
-#include "tests/unit/unwind/self.h"
+#include "tests/unit/cfi/inferred.h"
 
 enum {
     RBP = 6,
-    RSP = 7,
-    START = 0x1000
+    RSP = 7
 };
 
 #define INFER(name, code) _cleanup_(unwind_table_freep) UnwindTable *(name) = infer(code, sizeof(code) - 1)
-
-static UnwindTable *infer(const char *code, size_t size) {
-    _cleanup_(builder_deinit) Builder builder;
-    _cleanup_(code_map_deinit) CodeMap map = {};
-    _cleanup_(buffer_deinit) Buffer bytes = {};
-    UnwindTable *table;
-
-    builder_init(&builder);
-    builder_add_segment(&builder, (TableSegment){.address = START, .size = size});
-    code_map_add_region(&map, START, cursor_of(code, size), false);
-    cr_assert_eq(code_map_find_gaps(&map, &builder), 0);
-    cr_assert_eq(infer_rules(&builder, &map, 0), 0);
-    cr_assert_eq(builder_write(&builder, &bytes), 0);
-    cr_assert_eq(unwind_table_new(bytes.bytes, bytes.size, &table), 0);
-    return table;
-}
-
-static const Rule *rule_at(UnwindTable *table, uint64_t offset) {
-    return unwind_table_rule(table, START + offset);
-}
-
-static bool cfa_is(UnwindTable *table, uint64_t offset, unsigned base, int32_t distance) {
-    const Rule *rule = rule_at(table, offset);
-
-    return rule->kind == RULE_STEP && rule->cfa.operand == base && rule->cfa.offset == distance;
-}
 
 Test(infer, the_frame_pointer_counts_only_between_prologue_and_epilogue) {
     INFER(table, "\x55"         /* push %rbp */
@@ -93,15 +63,4 @@ Test(infer, a_signal_trampoline_is_known_from_the_byte_before_it) {
 
     cr_expect_eq(rule->flags, RULE_FLAG_SIGNAL);
     cr_expect_eq(rule->return_address.offset, offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]));
-}
-
-Test(infer, any_bytes_yield_a_valid_table) {
-    uint64_t seed = 1;
-    char code[4096];
-
-    for (int round = 0; round < 100; round++) {
-        ARRAY_FOREACH(byte, code)
-            *byte = (char)next_random(&seed);
-        unwind_table_free(infer(code, sizeof(code)));
-    }
 }

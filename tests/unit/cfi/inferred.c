@@ -1,0 +1,45 @@
+#include "tests/unit/cfi/inferred.h"
+
+#include <criterion/criterion.h>
+
+#include "daemon/cfi/infer.h"
+#include "tests/unit/unwind/self.h"
+
+#define START 0x1000
+
+UnwindTable *infer(const void *code, size_t size) {
+    _cleanup_(builder_deinit) Builder builder;
+    _cleanup_(code_map_deinit) CodeMap map = {};
+    _cleanup_(buffer_deinit) Buffer bytes = {};
+    UnwindTable *table;
+
+    builder_init(&builder);
+    builder_add_segment(&builder, (TableSegment){.address = START, .size = size});
+    code_map_add_region(&map, START, cursor_of(code, size), false);
+    cr_assert_eq(code_map_find_gaps(&map, &builder), 0);
+    cr_assert_eq(infer_rules(&builder, &map, 0), 0);
+    cr_assert_eq(builder_write(&builder, &bytes), 0);
+    cr_assert_eq(unwind_table_new(bytes.bytes, bytes.size, &table), 0);
+    return table;
+}
+
+const Rule *rule_at(UnwindTable *table, uint64_t offset) {
+    return unwind_table_rule(table, START + offset);
+}
+
+bool cfa_is(UnwindTable *table, uint64_t offset, unsigned base, int32_t distance) {
+    const Rule *rule = rule_at(table, offset);
+
+    return rule->kind == RULE_STEP && rule->cfa.operand == base && rule->cfa.offset == distance;
+}
+
+Test(infer, any_bytes_yield_a_valid_table) {
+    uint64_t seed = 1;
+    char code[4096];
+
+    for (int round = 0; round < 100; round++) {
+        ARRAY_FOREACH(byte, code)
+            *byte = (char)next_random(&seed);
+        unwind_table_free(infer(code, sizeof(code)));
+    }
+}

@@ -1,0 +1,10 @@
+/* Tables for hand-assembled code without CFI or symbols. */
+#pragma once
+
+#include "daemon/unwind/table.h"
+
+UnwindTable *infer(const void *code, size_t size);
+
+/* By the offset in the code. */
+const Rule *rule_at(UnwindTable *table, uint64_t offset);
+bool cfa_is(UnwindTable *table, uint64_t offset, unsigned base, int32_t distance);

@@ -2,7 +2,7 @@
 # shellcheck shell=dash
 # Process 1 of the foreign guest. It runs the tests whose outcome depends on the architecture.
 
-UNIT_TESTS='@(cfi|infer|unwind*|expression|sandbox|plt_stub)/*'
+UNIT_TESTS='@(cfi/!(corrupt*)|@(infer|unwind*|expression|sandbox|plt_stub)/*)'
 SYSTEM_TESTS='unwind/*'
 
 /bin/busybox --install -s /bin

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "daemon/cfi/code-map.h"
+
+/* Call it after the CFI is read and the regions are added, and before the gaps are found. */
+void roots_correct(Builder *builder, const CodeMap *map);

@@ -7,7 +7,7 @@
 #define LINE_MAX_BYTES 2048
 
 /* systemd says which stream leads to the journal; a redirected stderr is not it. */
-static bool stderr_is_journal(void) {
+bool log_goes_to_journal(void) {
     const char *stream = getenv("JOURNAL_STREAM");
     char own[48];
     struct stat status;
@@ -32,7 +32,7 @@ int log_full(int priority, int error, const char *format, ...) {
     va_end(arguments);
     text_make_inert(line);
 
-    if (stderr_is_journal())
+    if (log_goes_to_journal())
         fprintf(stderr, "<%d>%s\n", priority, line);
     else
         fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);

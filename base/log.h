@@ -10,6 +10,8 @@
  * statement. Debug messages show only with PROFD_DEBUG in the environment. */
 int log_full(int priority, int error, const char *format, ...) _printf_(3);
 
+bool log_goes_to_journal(void);
+
 #define log_debug(...) ((void)log_full(LOG_DEBUG, 0, __VA_ARGS__))
 #define log_info(...) ((void)log_full(LOG_INFO, 0, __VA_ARGS__))
 #define log_warning(...) ((void)log_full(LOG_WARNING, 0, __VA_ARGS__))

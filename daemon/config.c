@@ -1,29 +1,36 @@
-#include <ctype.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <pwd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/ini.h"
 #include "base/log.h"
 #include "base/parse.h"
+#include "base/unit-name.h"
 #include "daemon/config.h"
 
-#define CONFIG_MAX_BYTES MIB
-#define ADMIN_GROUP_DEFAULT "profd-admin"
+typedef struct Key Key;
 
-typedef struct Key {
-    const char *section, *name;
-    int (*parse)(const struct Key *key, const char *value, void *field);
-    size_t offset;
+typedef struct Type {
+    int (*parse)(const Key *key, const IniEntry *entry, void *field);
     const char *expected; /* for a choice, its words in order */
-} Key;
+    uint64_t min, max;
+} Type;
 
-static int parse_choice(const Key *key, const char *value, void *field) {
-    const char *word = key->expected;
+struct Key {
+    const char *section, *name;
+    const Type *type;
+    size_t offset;
+    const char *initial; /* also what an empty value restores */
+};
+
+static int parse_choice(const Key *key, const IniEntry *entry, void *field) {
+    const char *word = key->type->expected;
 
     for (uint32_t i = 0; *word; i++, word += strspn(word, "|")) {
         size_t size = strcspn(word, "|");
-        if (strlen(value) == size && strncmp(word, value, size) == 0) {
+        if (strlen(entry->value) == size && strncmp(word, entry->value, size) == 0) {
             *(uint32_t *)field = i;
             return 0;
         }
@@ -32,153 +39,201 @@ static int parse_choice(const Key *key, const char *value, void *field) {
     return -EINVAL;
 }
 
-static int parse_cpus(const Key *key, const char *value, void *field) {
+static int parse_cpus(const Key *key, const IniEntry *entry, void *field) {
+    _cleanup_(buffer_deinit) Buffer isolated = {};
+
     vec_deinit(field);
-    return parse_cpu_list(value, field);
+    if (*entry->value)
+        return streq(entry->value, "none") ? 0 : parse_cpu_list(entry->value, field);
+    return file_read(AT_FDCWD, "/sys/devices/system/cpu/isolated", MIB, &isolated) < 0
+               ? 0
+               : parse_cpu_list(buffer_text(&isolated), field);
 }
 
-/* A group that does not exist has no members. */
-static int parse_group(const Key *key, const char *value, void *field) {
-    if (parse_u32(value, 0, GROUP_NONE - 1, field) < 0) {
-        const struct group *group = getgrnam(value);
-        *(uint32_t *)field = group ? group->gr_gid : GROUP_NONE;
-        if (!group && *value && !streq(value, ADMIN_GROUP_DEFAULT))
-            log_warning("There is no group %s, so only root is an admin.", value);
+static uint32_t find_id(const char *name, bool is_group) {
+    uint32_t id;
+
+    if (parse_u32(name, 0, ID_NONE - 1, &id) == 0)
+        return id;
+    if (is_group) {
+        const struct group *group = getgrnam(name);
+        return group ? group->gr_gid : ID_NONE;
     }
+
+    const struct passwd *user = getpwnam(name);
+    return user ? user->pw_uid : ID_NONE;
+}
+
+/* One file serves many hosts, so a name that this one lacks is no error. It stands for nobody. */
+static uint32_t resolve(const IniEntry *entry, const char *name, bool is_group) {
+    uint32_t id = find_id(name, is_group);
+
+    if (id == ID_NONE && entry->path)
+        log_warning("%s:%u: there is no %s %s, so this grants nothing.", entry->path, entry->line,
+                    is_group ? "group" : "user", name);
+    return id;
+}
+
+static int parse_group(const Key *key, const IniEntry *entry, void *field) {
+    if (strpbrk(entry->value, " \t"))
+        return -EINVAL;
+    *(uint32_t *)field = resolve(entry, entry->value, true);
     return 0;
 }
 
-static int parse_frequency(const Key *key, const char *value, void *field) {
-    return parse_u64(value, 1, 100000, field);
+static void rules_deinit(GrantVec *rules) {
+    VEC_FOREACH(rule, rules)
+        free(rule->unit);
+    vec_deinit(rules);
 }
 
-static int parse_count(const Key *key, const char *value, void *field) {
-    return parse_u64(value, 1, 1000000, field);
+static int add_rule(GrantVec *rules, Grant rule, const IniEntry *entry, const char *what) {
+    const char *unit = startswith(what, "unit:"), *user = startswith(what, "user:");
+
+    if (!*(unit ?: user ?: ""))
+        return -EINVAL;
+    if (user)
+        rule.uid = resolve(entry, user, false);
+    else if (!(rule.unit = unit_pattern_of(unit)))
+        return -ENOMEM;
+
+    int r = VEC_PUSH(rules, rule);
+    if (r < 0)
+        free(rule.unit);
+    return r;
 }
 
-static int parse_lifetime(const Key *key, const char *value, void *field) {
-    uint64_t *ns = field;
+static int parse_rule(const Key *key, const IniEntry *entry, void *field) {
+    _cleanup_(freep) char *words = strdup(entry->value);
+    char *state;
 
-    return parse_span(value, ns) < 0 || *ns < NS_PER_SEC || *ns > 3650 * NS_PER_DAY ? -EINVAL : 0;
+    if (!words)
+        return -ENOMEM;
+
+    const char *who = strtok_r(words, " \t", &state), *what = who ? strtok_r(NULL, " \t", &state) : NULL;
+    if (!who)
+        rules_deinit(field);
+    if (!what || strchr(who, ':'))
+        return who ? -EINVAL : 0;
+
+    Grant rule = {.for_group = *who == '@', .uid = ID_NONE};
+    int r = 0;
+    rule.holder = resolve(entry, who + rule.for_group, rule.for_group);
+    for (; what && r >= 0; what = strtok_r(NULL, " \t", &state))
+        r = add_rule(field, rule, entry, what);
+    return r;
 }
 
-static int parse_memory(const Key *key, const char *value, void *field) {
-    uint64_t *bytes = field;
-
-    return parse_size(value, bytes) < 0 || *bytes < 64 * KIB || *bytes > 1024 * MIB ? -EINVAL : 0;
+static int store_in_range(const Key *key, int r, uint64_t value, void *field) {
+    if (r < 0 || value < key->type->min || value > key->type->max)
+        return -ERANGE;
+    *(uint64_t *)field = value;
+    return 0;
 }
+
+static int parse_number(const Key *key, const IniEntry *entry, void *field) {
+    return parse_u64(entry->value, key->type->min, key->type->max, field);
+}
+
+static int parse_bytes(const Key *key, const IniEntry *entry, void *field) {
+    uint64_t value = 0;
+    int r = parse_size(entry->value, &value);
+
+    return store_in_range(key, r, value, field);
+}
+
+static int parse_time(const Key *key, const IniEntry *entry, void *field) {
+    uint64_t value = 0;
+    int r = parse_span(entry->value, &value);
+
+    return store_in_range(key, r, value, field);
+}
+
+static const Type sampler = {parse_choice, "auto|bpf|perf", 0, 0};
+static const Type kernel_frames = {parse_choice, "names|hidden", 0, 0};
+static const Type cpus = {parse_cpus, "CPUs such as 2-5,8, or none", 0, 0};
+static const Type group = {parse_group, "one group", 0, 0};
+static const Type rule = {parse_rule, "USER or @GROUP, then unit:PATTERN or user:NAME", 0, 0};
+static const Type frequency = {parse_number, "1 to 100000", 1, 100000};
+static const Type count = {parse_number, "1 to 1000000", 1, 1000000};
+static const Type size = {parse_bytes, "a size from 4K to 16G", 4 * KIB, 16 * KIB *MIB};
+static const Type span = {parse_time, "a span from 10ms to 365d", 10 * NS_PER_MS, 365 * NS_PER_DAY};
+
+#define FIELD(name) offsetof(Config, name)
 
 static const Key keys[] = {
-    {"Daemon", "Sampler", parse_choice, offsetof(Config, sampler), "auto|bpf|perf"},
-    {"Daemon", "ExcludeCPUs", parse_cpus, offsetof(Config, excluded_cpus), "a list of CPUs such as 2-5,8"},
-    {"Access", "AdminGroup", parse_group, offsetof(Config, admin_gid), "a group"},
-    {"Access", "KernelFrames", parse_choice, offsetof(Config, kernel_frames), "names|hidden"},
-    {"Access", "MaxUserFrequency", parse_frequency, offsetof(Config, user_frequency), "1 to 100000"},
-    {"Access", "MaxFrequencySum", parse_frequency, offsetof(Config, frequency_sum), "1 to 100000"},
-    {"Access", "MaxUserSessions", parse_count, offsetof(Config, user_sessions), "1 to 1000000"},
-    {"Access", "MaxSessions", parse_count, offsetof(Config, sessions), "1 to 1000000"},
-    {"Access", "MaxUserConnections", parse_count, offsetof(Config, user_connections), "1 to 1000000"},
-    {"Access", "MaxConnections", parse_count, offsetof(Config, connections), "1 to 1000000"},
-    {"Access", "MaxSessionTime", parse_lifetime, offsetof(Config, session_lifetime_ns), "1s to 3650d"},
-    {"Access", "MaxSessionMemory", parse_memory, offsetof(Config, session_memory_bytes), "64K to 1G"},
+    {"Daemon", "Sampler", &sampler, FIELD(sampler), "auto"},
+    {"Daemon", "ExcludeCPUs", &cpus, FIELD(excluded_cpus), ""},
+    {"Access", "AdminGroup", &group, FIELD(admin_gid), "profd-admin"},
+    {"Access", "Allow", &rule, FIELD(rules), ""},
+    {"Access", "KernelFrames", &kernel_frames, FIELD(kernel_frames), "names"},
+    {"Access", "MaxUserFrequency", &frequency, FIELD(user_frequency), "2000"},
+    {"Limits", "MaxConnections", &count, FIELD(connections), "256"},
+    {"Limits", "MaxUserConnections", &count, FIELD(user_connections), "32"},
+    {"Limits", "MaxSessions", &count, FIELD(sessions), "256"},
+    {"Limits", "MaxUserSessions", &count, FIELD(user_sessions), "16"},
+    {"Limits", "MaxFrequencySum", &frequency, FIELD(frequency_sum), "20000"},
+    {"Limits", "MaxUserFrequencySum", &frequency, FIELD(user_frequency_sum), "6000"},
+    {"Limits", "MaxUserStackRate", &size, FIELD(user_stack_bytes_per_sec), "320M"},
+    {"Limits", "MaxSessionTime", &span, FIELD(session_lifetime_ns), "1d"},
+    {"Limits", "MaxSessionMemory", &size, FIELD(session_memory_bytes), "32M"},
+    {"Limits", "MaxUserSessionMemory", &size, FIELD(user_sessions_bytes), "96M"},
+    {"Limits", "MaxTotalSessionMemory", &size, FIELD(sessions_bytes), "384M"},
+    {"Limits", "MaxWaitingMemory", &size, FIELD(waiting_bytes), "256M"},
+    {"Limits", "MaxUserWaitingMemory", &size, FIELD(user_waiting_bytes), "96M"},
+    {"Limits", "MaxOpenFiles", &count, FIELD(open_files), "8192"},
+    {"Limits", "MaxUserOpenFiles", &count, FIELD(user_open_files), "2048"},
+    {"Limits", "WorkerTimeout", &span, FIELD(worker_timeout_ns), "30s"},
+    {"Limits", "WorkerMemory", &size, FIELD(worker_memory_bytes), "1G"},
 };
 
-static void set_defaults(Config *config) {
-    _cleanup_(buffer_deinit) Buffer isolated = {};
+static int set_key(Config *config, const Key *key, const IniEntry *entry) {
+    IniEntry initial = {.value = key->initial};
 
-    *config = (Config){
-        .user_frequency = 2000,
-        .frequency_sum = 20000,
-        .user_stack_bytes_per_sec = 320 * MIB,
-        .user_connections = 64,
-        .connections = 1024,
-        .user_sessions = 16,
-        .sessions = 256,
-        .session_lifetime_ns = NS_PER_DAY,
-        .session_memory_bytes = 32 * MIB,
-        .user_waiting_bytes = 96 * MIB,
-        .waiting_bytes = 256 * MIB,
-        .user_open_files = 2048,
-        .open_files = 8192,
-        .worker_timeout_ns = 30 * NS_PER_SEC,
-        .worker_memory_bytes = 2048 * MIB,
-    };
-    parse_group(NULL, ADMIN_GROUP_DEFAULT, &config->admin_gid);
-    if (file_read(AT_FDCWD, "/sys/devices/system/cpu/isolated", MIB, &isolated) >= 0)
-        (void)parse_cpu_list(buffer_text(&isolated), &config->excluded_cpus);
+    return key->type->parse(key, *entry->value ? entry : &initial, (char *)config + key->offset);
 }
 
-static char *trim(char *text) {
-    char *end = text + strlen(text);
-
-    while (end > text && isspace((unsigned char)end[-1]))
-        *--end = '\0';
-    while (isspace((unsigned char)*text))
-        text++;
-    return text;
-}
-
-typedef struct Parser {
-    Config *config;
-    const char *path;
-    unsigned line;
-    const char *section;
-} Parser;
-
-static int parse_assignment(const Parser *parser, const char *name, const char *value) {
+static int on_entry(void *config, const IniEntry *entry) {
+    const Key *elsewhere = NULL;
     bool known_section = false;
 
     ARRAY_FOREACH(key, keys) {
-        if (!streq(key->section, parser->section))
+        bool in_section = streq(key->section, entry->section);
+
+        known_section |= in_section;
+        if (!streq(key->name, entry->key))
             continue;
-        known_section = true;
-        if (!streq(key->name, name))
-            continue;
-        if (key->parse(key, value, (char *)parser->config + key->offset) < 0)
-            return log_error_errno(EINVAL, "%s:%u: %s=%s is invalid: expected %s.", parser->path,
-                                   parser->line, name, value, key->expected);
-        return 0;
+        elsewhere = key;
+        if (in_section)
+            return set_key(config, key, entry) >= 0
+                       ? 0
+                       : log_error_errno(EINVAL, "%s:%u: %s=%s is invalid: expected %s.", entry->path,
+                                         entry->line, entry->key, entry->value, key->type->expected);
     }
 
-    if (known_section || !*parser->section)
-        return log_error_errno(EINVAL, "%s:%u: [%s] has no key %s.", parser->path, parser->line,
-                               parser->section, name);
-    log_warning("%s:%u: ignoring %s in the unknown section [%s].", parser->path, parser->line, name,
-                parser->section);
+    /* A mistyped key may be a restriction that its writer relies on. A whole new section is a newer
+     * release's. */
+    if (elsewhere)
+        return log_error_errno(EINVAL, "%s:%u: %s= belongs in [%s].", entry->path, entry->line, entry->key,
+                               elsewhere->section);
+    if (known_section)
+        return log_error_errno(EINVAL, "%s:%u: [%s] has no key %s. See profd.conf(5).", entry->path,
+                               entry->line, entry->section, entry->key);
+    log_warning("%s:%u: ignoring %s= in the unknown section [%s].", entry->path, entry->line, entry->key,
+                entry->section);
     return 0;
 }
 
-static int parse_line(Parser *parser, char *line) {
-    if (!*line || *line == '#' || *line == ';')
-        return 0;
-
-    if (*line == '[' && endswith(line, "]")) {
-        line[strlen(line) - 1] = '\0';
-        parser->section = line + 1;
-        return 0;
-    }
-
-    char *name = strsep(&line, "=");
-    if (!line)
-        return log_error_errno(EINVAL, "%s:%u: expected [Section] or Key=value.", parser->path, parser->line);
-    return parse_assignment(parser, trim(name), trim(line));
-}
-
 int config_load(const char *path, Config *ret) {
-    _cleanup_(buffer_deinit) Buffer text = {};
-    _cleanup_(config_deinit) Config config;
-    Parser parser = {&config, path, 1, ""};
+    _cleanup_(config_deinit) Config config = {};
 
-    set_defaults(&config);
-    int r = file_read(AT_FDCWD, path, CONFIG_MAX_BYTES, &text);
-    if (r < 0 && !(r == -ENOENT && streq(path, CONFIG_PATH_DEFAULT)))
-        return log_error_errno(r, "Cannot read %s: %m", path);
+    ARRAY_FOREACH(key, keys)
+        if (set_key(&config, key, &(IniEntry){.value = ""}) < 0)
+            return log_oom();
 
-    buffer_put_char(&text, '\0');
-    for (char *rest = text.bytes; rest; parser.line++)
-        if ((r = parse_line(&parser, trim(strsep(&rest, "\n")))) < 0)
-            return r;
-
+    int r = ini_read(path, streq(path, CONFIG_PATH_DEFAULT), on_entry, &config);
+    if (r < 0)
+        return r;
     *ret = config;
     config = (Config){};
     return 0;
@@ -186,4 +241,5 @@ int config_load(const char *path, Config *ret) {
 
 void config_deinit(Config *config) {
     vec_deinit(&config->excluded_cpus);
+    rules_deinit(&config->rules);
 }

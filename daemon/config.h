@@ -4,7 +4,7 @@
 #include "base/vec.h"
 
 #define CONFIG_PATH_DEFAULT "/etc/profd/profd.conf"
-#define GROUP_NONE UINT32_MAX
+#define ID_NONE UINT32_MAX
 
 typedef enum SamplerChoice {
     SAMPLER_AUTO,
@@ -17,25 +17,37 @@ typedef enum KernelFrames {
     KERNEL_FRAMES_HIDDEN,
 } KernelFrames;
 
-/* A limit named user_* holds for each user but admins; the one beside it, for all together. */
+/* One grant of an Allow= line. */
+typedef struct Grant {
+    bool for_group;
+    uint32_t holder; /* who may see */
+    char *unit;      /* a pattern; or NULL, and then */
+    uint32_t uid;    /* whose processes */
+} Grant;
+
+typedef VEC(Grant) GrantVec;
+
+/* A limit named user_* holds for each user; the one beside it, for all together. */
 typedef struct Config {
     uint32_t sampler; /* SamplerChoice */
     U32Vec excluded_cpus;
 
     uint32_t admin_gid;
+    GrantVec rules;
     uint32_t kernel_frames; /* KernelFrames */
 
-    uint64_t user_frequency, frequency_sum;
+    uint64_t user_frequency, user_frequency_sum, frequency_sum;
     uint64_t user_stack_bytes_per_sec;
     uint64_t user_connections, connections;
     uint64_t user_sessions, sessions;
     uint64_t session_lifetime_ns, session_memory_bytes;
+    uint64_t user_sessions_bytes, sessions_bytes;
     uint64_t user_waiting_bytes, waiting_bytes;
     uint64_t user_open_files, open_files;
     uint64_t worker_timeout_ns, worker_memory_bytes;
 } Config;
 
-/* A missing file is an error unless it is the default one. Blocks, for files and for names. Logs why it
- * fails. */
+/* Reads the file and its drop-ins. A missing file is an error unless it is the default one. Blocks, for files
+ * and for names. Logs why it fails. */
 int config_load(const char *path, Config *ret);
 void config_deinit(Config *config);

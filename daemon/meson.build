@@ -5,7 +5,8 @@ subdir('worker')
 subdir('opener')
 subdir('bpf')
 
-daemon_deps = [proto_dep, channel_dep, unwind_dep, bpf_dep, dependency('libevent_core')]
+daemon_deps = [proto_dep, channel_dep, unwind_dep, bpf_dep, dependency('libevent_core'),
+               dependency('libsystemd'), dependency('libcap'), dependency('threads')]
 
 libdaemon = static_library('daemon',
   'config.c',
@@ -17,7 +18,8 @@ libdaemon = static_library('daemon',
   'server/method-start.c', 'server/method-status.c', 'server/methods.c', 'server/server.c',
   'session/access.c', 'session/export.c', 'session/launch.c', 'session/pipeline.c', 'session/profiler.c',
   'session/refusal.c', 'session/report.c', 'session/session.c', 'session/sessions.c', 'session/tally.c',
-  'session/target.c',
+  'session/audit.c', 'session/freeze.c', 'session/survey.c', 'session/target.c', 'session/vault.c',
+  'service/privileges.c', 'service/reload.c', 'service/service.c',
   'symbol/binary.c', 'symbol/catalog.c', 'symbol/kernel.c', 'symbol/lookup.c', 'symbol/module.c',
   'symbol/generated.c', 'symbol/names.c', 'symbol/search.c',
   dependencies: daemon_deps,

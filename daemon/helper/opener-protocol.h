@@ -9,6 +9,8 @@
 typedef enum OpenerOperation {
     /* Reply: a CensusEntry for every process. */
     OPENER_CENSUS,
+    /* Request: u32 real uid, or IDENTITY_NO_OWNER for any. Reply: a SurveyEntry for every such process. */
+    OPENER_SURVEY,
     /* Request: u32 pid. Reply: TaskInfo, u32 n, n ScannedThread, then to the end ScannedMap and its path.
      * Fails with -ESRCH if the process is gone. */
     OPENER_SCAN,
@@ -51,6 +53,12 @@ typedef struct CensusEntry {
     uint32_t pid, parent_pid, uid;
     char comm[COMM_SIZE];
 } CensusEntry;
+
+typedef struct SurveyEntry {
+    Identity identity;
+    char comm[COMM_SIZE];
+    uint32_t pid, reserved;
+} SurveyEntry;
 
 typedef struct TaskInfo {
     uint32_t pid, tid, parent_pid;

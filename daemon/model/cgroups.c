@@ -1,6 +1,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 
+#include "base/unit-name.h"
 #include "daemon/helper/opener-protocol.h"
 #include "daemon/model/cgroups.h"
 
@@ -17,23 +18,6 @@ typedef struct Entry {
 } Entry;
 
 static const Cgroup unknown = {"", ""};
-
-static bool has_unit_type(const char *name) {
-    static const char *const types[] = {".service", ".scope", ".slice", ".socket", ".mount", ".swap"};
-
-    ARRAY_FOREACH(type, types)
-        if (endswith(name, *type))
-            return true;
-    return false;
-}
-
-char *unit_pattern_of(const char *name) {
-    char *pattern;
-
-    return asprintf(&pattern, "%s%s", name, has_unit_type(name) || endswith(name, "*") ? "" : ".service") < 0
-               ? NULL
-               : pattern;
-}
 
 /* systemd's layout: slices, then one unit. Below a user's manager the same again, and below any other unit
  * whatever that unit likes. */
@@ -53,7 +37,7 @@ static bool next_unit(UnitWalk *walk) {
     const char *start = walk->rest + 1 + (walk->rest[1] == '_');
     walk->rest = strchrnul(start, '/');
     snprintf(walk->name, sizeof(walk->name), "%.*s", (int)(walk->rest - start), start);
-    return has_unit_type(walk->name);
+    return unit_name_has_type(walk->name);
 }
 
 bool cgroup_has_unit(const Cgroup *cgroup, const char *pattern, bool with_user_units) {

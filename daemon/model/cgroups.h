@@ -25,7 +25,5 @@ void cgroups_deinit(Cgroups *cgroups);
  * result holds until the event loop runs again. */
 const Cgroup *cgroups_find(Cgroups *cgroups, uint64_t id, uint32_t tid, Waiter *waiter);
 
-/* Completes a unit's name as systemctl does. Returns NULL if memory is out. */
-char *unit_pattern_of(const char *name);
 /* Whether its unit, or a slice around that, matches. Users choose the names of user units themselves. */
 bool cgroup_has_unit(const Cgroup *cgroup, const char *pattern, bool with_user_units);

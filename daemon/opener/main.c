@@ -16,11 +16,17 @@ int reply_with_parcel(HelperCall *call, const FdSet *fds) {
 
 int main(void) {
     static HelperHandler *const handlers[OPENER_OPERATION_COUNT] = {
-        [OPENER_CENSUS] = opener_census,     [OPENER_SCAN] = opener_scan,
-        [OPENER_IDENTIFY] = opener_identify, [OPENER_IDENTIFY_CALLER] = opener_identify_caller,
-        [OPENER_OPEN] = opener_open,         [OPENER_KERNEL_SYMBOLS] = opener_kernel_symbols,
-        [OPENER_TOUCH] = opener_touch,       [OPENER_CHECK] = opener_check,
-        [OPENER_FIND] = opener_find,         [OPENER_FIND_JIT] = opener_find_jit,
+        [OPENER_CENSUS] = opener_census,
+        [OPENER_SURVEY] = opener_survey,
+        [OPENER_SCAN] = opener_scan,
+        [OPENER_IDENTIFY] = opener_identify,
+        [OPENER_IDENTIFY_CALLER] = opener_identify_caller,
+        [OPENER_OPEN] = opener_open,
+        [OPENER_KERNEL_SYMBOLS] = opener_kernel_symbols,
+        [OPENER_TOUCH] = opener_touch,
+        [OPENER_CHECK] = opener_check,
+        [OPENER_FIND] = opener_find,
+        [OPENER_FIND_JIT] = opener_find_jit,
         [OPENER_CGROUP] = opener_cgroup,
     };
 

@@ -4,7 +4,7 @@
 #include "daemon/helper/channel.h"
 #include "daemon/helper/opener-protocol.h"
 
-HelperHandler opener_census, opener_scan, opener_touch;
+HelperHandler opener_census, opener_survey, opener_scan, opener_touch;
 HelperHandler opener_identify, opener_identify_caller;
 HelperHandler opener_open, opener_check;
 HelperHandler opener_find, opener_find_jit;

@@ -31,6 +31,37 @@ int opener_census(void *userdata, HelperCall *call) {
     return 0;
 }
 
+static bool survey_process(uint32_t pid, uint32_t wanted_uid, SurveyEntry *ret) {
+    _cleanup_(buffer_deinit) Buffer buffer = {};
+    _cleanup_(closep) int dir_fd = procfs_open(pid);
+    const char *status = dir_fd < 0 ? NULL : procfs_read(dir_fd, "status", &buffer);
+    uint32_t uid;
+    TaskInfo info;
+    TaskStat stat;
+
+    if (!status || status_numbers(status, "Uid", &uid, 1) != 1 ||
+        (wanted_uid != IDENTITY_NO_OWNER && uid != wanted_uid))
+        return false;
+    if (task_identify(dir_fd, &info) < 0 || procfs_read_stat(dir_fd, "stat", &stat) < 0 || stat.exiting)
+        return false;
+    *ret = (SurveyEntry){.identity = info.identity, .pid = pid};
+    text_copy(ret->comm, sizeof(ret->comm), stat.comm);
+    return true;
+}
+
+int opener_survey(void *userdata, HelperCall *call) {
+    _cleanup_(closedirp) DIR *proc = opendir("/proc");
+    uint32_t uid = cursor_u32(&call->request);
+    SurveyEntry entry;
+
+    if (!proc)
+        return -errno;
+    for (uint32_t pid; (pid = procfs_next_id(proc));)
+        if (survey_process(pid, uid, &entry))
+            buffer_put(&call->reply, &entry, sizeof(entry));
+    return 0;
+}
+
 /* Leaves out threads that are exiting: the daemon may have seen their last record already. Returns the tid of
  * one that is not, since a main thread that has exited shows no mappings. */
 static int scan_threads(int dir_fd, Buffer *reply) {

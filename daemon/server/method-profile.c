@@ -6,9 +6,11 @@
 typedef struct Delivery {
     Task task;
     Call *call;
+    Session *session;
     Report report;
     Profile *profile;
     ProfileEncoder encoder;
+    Cursor frozen; /* instead of those three */
     bool discards, sent;
 } Delivery;
 
@@ -17,7 +19,19 @@ static void delivery_free(Task *task) {
 
     report_deinit(&delivery->report);
     profile_free(delivery->profile);
+    session_unref(delivery->session);
     free(delivery);
+}
+
+/* Returns as profile_encode_chunk() does. */
+static int next_chunk(Delivery *delivery, json_object **ret) {
+    if (delivery->profile)
+        return profile_encode_chunk(&delivery->encoder, ret);
+
+    const char *text = cursor_string(&delivery->frozen);
+    JsonError error;
+    int r = json_parse(text, strlen(text), ret, &error);
+    return r < 0 ? r : delivery->frozen.left > 0;
 }
 
 static void send_next(Task *task) {
@@ -26,18 +40,18 @@ static void send_next(Task *task) {
 
     /* Only now has all of it left. */
     if (delivery->sent && delivery->discards)
-        session_discard(delivery->report.session);
-    if (!delivery->profile || !delivery->call->open)
+        session_discard(delivery->session);
+    if ((!delivery->profile && !delivery->frozen.at) || !delivery->call->open)
         return;
 
-    int r = profile_encode_chunk(&delivery->encoder, &chunk);
+    int r = next_chunk(delivery, &chunk);
     if (r < 0) {
         call_fail_errno(delivery->call, r);
         return;
     }
 
     json_object *reply = json_object_new_object();
-    json_set_string(&reply, "id", delivery->report.session->id);
+    json_set_string(&reply, "id", delivery->session->id);
     json_set(&reply, "chunk", chunk);
     delivery->sent = r == 0;
     (delivery->sent ? call_reply : call_reply_more)(delivery->call, reply);
@@ -63,10 +77,15 @@ static void deliver(Call *call, Session *session, bool discards) {
     }
     *delivery = (Delivery){{.free = delivery_free, .drained = send_next},
                            call,
+                           session_ref(session),
                            .report.done = on_reported,
                            .discards = discards};
     call->task = &delivery->task;
-    report_start(&delivery->report, session);
+    if (session->frozen.size) {
+        delivery->frozen = cursor_of(session->frozen.bytes, session->frozen.size);
+        send_next(&delivery->task);
+    } else
+        report_start(&delivery->report, session);
 }
 
 void method_dump(Call *call) {

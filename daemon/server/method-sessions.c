@@ -23,25 +23,6 @@ Session *call_find_session(Call *call) {
     return session;
 }
 
-json_object *session_to_json(const Session *session) {
-    json_object *json = json_object_new_object();
-
-    json_set_string(&json, "id", session->id);
-    if (*session->name)
-        json_set_string(&json, "name", session->name);
-    json_set_u64(&json, "uid", session->viewer->uid);
-    json_set_string(&json, "target", session->description);
-    json_set_u64(&json, "frequency", session->frequency);
-    if (session->ended)
-        json_set_string(&json, "ended", session->ended);
-    json_set_u64(&json, "start_us", session->start_realtime_ns / NS_PER_US);
-    json_set_u64(&json, "duration_us", session_duration_ns(session) / NS_PER_US);
-    json_set_u64(&json, "samples", session->tally->n_samples);
-    json_set_u64(&json, "lost", session->n_lost);
-    json_set_u64(&json, "truncated", session->tally->n_truncated);
-    return json;
-}
-
 void method_list(Call *call) {
     json_object *reply = json_object_new_object(), *list = json_object_new_array();
 

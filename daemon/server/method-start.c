@@ -153,7 +153,7 @@ void method_start(Call *call) {
     *start = (Start){
         {.free = start_free},
         call,
-        {.sessions = &call->profiler->sessions, .openers = call->profiler->openers, .done = on_launched}};
+        {.sessions = &call->profiler->sessions, .cgroups = &call->profiler->cgroups, .done = on_launched}};
     call->task = &start->task;
 
     int r = session_new(call->viewer, &start->launch.session);

@@ -5,6 +5,8 @@
 #include "daemon/server/methods.h"
 #include "proto/varlink.h"
 
+#define LOSS_RECENT_NS (5 * NS_PER_MINUTE)
+
 static json_object *rings_to_json(const Collector *collector) {
     json_object *json = json_object_new_object();
     uint64_t model_bytes = 0, sample_bytes = 0;
@@ -70,12 +72,37 @@ static json_object *limits_to_json(const Config *config, bool admin) {
     json_object *json = json_object_new_object();
 
     json_set_u64(&json, "frequency_hz", admin ? config->frequency_sum : config->user_frequency);
+    json_set_u64(&json, "frequency_sum_hz", admin ? config->frequency_sum : config->user_frequency_sum);
     if (!admin)
         json_set_u64(&json, "sessions", config->user_sessions);
     json_set_u64(&json, "connections", config->user_connections);
     json_set_u64(&json, "session_time_us", config->session_lifetime_ns / NS_PER_US);
     json_set_u64(&json, "session_memory_bytes", config->session_memory_bytes);
     json_set_u64(&json, "message_bytes", VARLINK_CALL_MAX_BYTES);
+    return json;
+}
+
+static json_object *problems_to_json(const Profiler *profiler, const PoolUsage *helpers, bool admin) {
+    uint64_t loss_ns = profiler->pipeline.last_loss_ns;
+    const struct {
+        bool holds;
+        const char *text;
+    } problems[] = {
+        {helpers->n_mismatched > 0, "A helper program is of another version than the daemon. Restart profd."},
+        {profiler->config_rejected,
+         "The last reload was rejected, so the old configuration is in use. Run 'profd --check-config'."},
+        {kernel_symbols_error(profiler->kernel) < 0,
+         "Kernel symbols cannot be read. Give profd CAP_SYSLOG, with kernel.kptr_restrict below 2."},
+        {loss_ns && monotonic_ns() - loss_ns < LOSS_RECENT_NS,
+         "Samples were lost or throttled in the last five minutes. Sample at lower frequencies."},
+        {admin && helpers->n_stuck > 0,
+         "A helper is stuck, probably on a file system that does not answer. Look for one in state D."},
+    };
+    json_object *json = json_object_new_array();
+
+    ARRAY_FOREACH(problem, problems)
+        if (problem->holds)
+            json_append(&json, json_new_string(problem->text));
     return json;
 }
 
@@ -104,6 +131,7 @@ void method_get_status(Call *call) {
     json_set(&status, "losses", losses_to_json(profiler, &helpers));
     json_set(&status, "cost", cost_to_json(&helpers));
     json_set(&status, "limits", limits_to_json(profiler->config, admin));
+    json_set(&status, "problems", problems_to_json(profiler, &helpers, admin));
     json_set(&reply, "status", status);
     call_reply(call, reply);
 }

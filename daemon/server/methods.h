@@ -15,4 +15,3 @@ Method method_get_status;
 
 /* The session that the "id" parameter names. Otherwise it refuses the call, and returns NULL. */
 Session *call_find_session(Call *call);
-json_object *session_to_json(const Session *session);

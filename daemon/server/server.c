@@ -45,7 +45,9 @@ static void on_timer(int fd, short what, void *userdata) {
 
     if (!server->shutdown_deadline_ns)
         event_add(server->acceptable, NULL);
-    else if (connections_are_busy(&server->connections) && monotonic_ns() < server->shutdown_deadline_ns)
+    else if ((connections_are_busy(&server->connections) ||
+              sessions_are_freezing(&server->connections.profiler->sessions)) &&
+             monotonic_ns() < server->shutdown_deadline_ns)
         arm(server, SHUTDOWN_POLL_NS);
     else
         event_base_loopbreak(server->connections.profiler->loop);
@@ -98,14 +100,16 @@ static int listen_at(Server *server, const char *path) {
     return 0;
 }
 
-int server_new(Profiler *profiler, const char *path, Server **ret) {
+int server_new(Profiler *profiler, const char *path, int listening_fd, Server **ret) {
     _cleanup_(server_freep) Server *server = calloc(1, sizeof(*server));
 
     if (!server)
         return log_oom();
-    *server = (Server){.connections = {.profiler = profiler, .dispatch = methods_dispatch}, .fd = -1};
+    *server =
+        (Server){.connections = {.profiler = profiler, .dispatch = methods_dispatch}, .fd = listening_fd};
 
-    int r = listen_at(server, path);
+    int r = path ? listen_at(server, path) : evutil_make_socket_nonblocking(listening_fd) < 0 ? -errno : 0;
+    path = path ?: "the socket from systemd";
     if (r == -EADDRINUSE)
         return log_error_errno(r, "Another daemon listens on %s. Stop it, or choose another --socket.", path);
     if (r < 0)

@@ -28,7 +28,7 @@ static bool is_on_host(const Viewer *viewer) {
 }
 
 static bool is_in_group(const Viewer *viewer, uint32_t gid) {
-    return gid != GROUP_NONE && (viewer->gid == gid || u32_vec_contains(&viewer->groups, gid));
+    return gid != ID_NONE && (viewer->gid == gid || u32_vec_contains(&viewer->groups, gid));
 }
 
 bool viewer_is_admin(const Viewer *viewer, const Config *config) {
@@ -51,6 +51,15 @@ static bool owns_container(const Viewer *viewer, const Identity *task) {
     return task->user_ns && task->container_owner == viewer->uid;
 }
 
+/* Whether the kernel would let a user with the task's own ids read its memory. */
+static Access access_for_its_user(const Identity *task) {
+    if (!(task->flags & IDENTITY_UNIFORM))
+        return ACCESS_OTHER_IDS;
+    if (!(task->flags & IDENTITY_DUMPABLE))
+        return ACCESS_NOT_DUMPABLE;
+    return task->flags & IDENTITY_CAPABLE ? ACCESS_CAPABLE : ACCESS_GRANTED;
+}
+
 Access viewer_access(const Viewer *viewer, const Config *config, const Identity *task) {
     if (viewer_is_admin(viewer, config))
         return ACCESS_GRANTED;
@@ -65,11 +74,38 @@ Access viewer_access(const Viewer *viewer, const Config *config, const Identity 
 
     if (task->uid != viewer->uid)
         return ACCESS_OTHER_USER;
-    if (task->gid != viewer->gid || !(task->flags & IDENTITY_UNIFORM))
-        return ACCESS_OTHER_IDS;
-    if (!(task->flags & IDENTITY_DUMPABLE))
-        return ACCESS_NOT_DUMPABLE;
-    return task->flags & IDENTITY_CAPABLE ? ACCESS_CAPABLE : ACCESS_GRANTED;
+    return task->gid == viewer->gid ? access_for_its_user(task) : ACCESS_OTHER_IDS;
+}
+
+static bool holds(const Viewer *viewer, const Grant *rule) {
+    return is_on_host(viewer) && (rule->for_group ? is_in_group(viewer, rule->holder)
+                                                  : rule->holder != ID_NONE && viewer->uid == rule->holder);
+}
+
+bool viewer_has_rules(const Viewer *viewer, const Config *config) {
+    VEC_FOREACH(rule, &config->rules)
+        if (holds(viewer, rule))
+            return true;
+    return false;
+}
+
+/* A unit is granted whole, since services often hold capabilities or have changed their ids. A user is
+ * granted only as far as that user could see. */
+Access viewer_access_by_rules(const Viewer *viewer, const Config *config, const Identity *task,
+                              const Cgroup *cgroup) {
+    Access access = viewer_access(viewer, config, task);
+
+    if (access == ACCESS_UNKNOWN_TASK)
+        return access;
+    VEC_FOREACH(rule, &config->rules) {
+        if (access == ACCESS_GRANTED || !holds(viewer, rule))
+            continue;
+        if (rule->unit && cgroup_has_unit(cgroup, rule->unit, false))
+            access = ACCESS_GRANTED;
+        else if (!rule->unit && rule->uid != ID_NONE && rule->uid == task->uid)
+            access = access_for_its_user(task);
+    }
+    return access;
 }
 
 bool viewer_owns(const Viewer *viewer, const Identity *task) {
@@ -98,8 +134,8 @@ const char *access_explain(Access access) {
         [ACCESS_GRANTED] = "",
         [ACCESS_UNKNOWN_TASK] = "its owner cannot be told. Try again.",
         [ACCESS_OTHER_CONTAINER] = "it is outside your container. Run profctl on the host.",
-        [ACCESS_OTHER_USER] =
-            "it belongs to another user. Profile it as that user, as root or as a profd admin.",
+        [ACCESS_OTHER_USER] = "it belongs to another user, and no Allow= rule grants it to you. Profile it "
+                              "as that user or as root, or ask for a rule in profd.conf.",
         [ACCESS_OTHER_IDS] =
             "its user and group ids are not all yours, as in a setuid program. Profile it as root.",
         [ACCESS_NOT_DUMPABLE] =

@@ -3,6 +3,7 @@
 
 #include "daemon/bpf/identity.h"
 #include "daemon/config.h"
+#include "daemon/model/cgroups.h"
 
 /* A caller, as the socket and /proc described it when it connected. */
 typedef struct Viewer {
@@ -31,6 +32,10 @@ DEFINE_CLEANUP(Viewer *, viewer_unref);
 
 bool viewer_is_admin(const Viewer *viewer, const Config *config);
 Access viewer_access(const Viewer *viewer, const Config *config, const Identity *task);
+/* The same, with what Allow= rules grant on top. */
+Access viewer_access_by_rules(const Viewer *viewer, const Config *config, const Identity *task,
+                              const Cgroup *cgroup);
+bool viewer_has_rules(const Viewer *viewer, const Config *config);
 /* Whether the task is the viewer's, even if it is hidden: then the viewer may learn that it is. */
 bool viewer_owns(const Viewer *viewer, const Identity *task);
 /* Whether the viewer may read and stop a session that the other started. */

@@ -169,6 +169,13 @@ static void on_named(Lookup *lookup) {
         finish(export, 0);
 }
 
+void export_hurry(Export *export) {
+    IDMAP_FOREACH(ModulePart, part, &export->parts)
+        if (part->lookup.job || part->lookup.refresh.list)
+            part->lookup.error = -ETIMEDOUT;
+    finish(export, 0);
+}
+
 static int want_name(Export *export, const Frame *frame) {
     ModulePart *part = idmap_get(&export->parts, (uintptr_t)frame->owner);
 
@@ -208,4 +215,6 @@ void export_start(const ExportRequest *request, Export **handle) {
 
     if (export->n_busy == 0)
         finish(export, r);
+    else if (request->hurried)
+        export_hurry(export);
 }

@@ -10,6 +10,7 @@ typedef struct ExportRequest {
     Tally *tally; /* it may grow meanwhile; the profile is of the moment when the export began */
     uint32_t account;
     bool kernel_addresses;
+    bool hurried; /* take only the names that are known already */
     /* Takes over the profile, which is NULL if memory is out. The Export is gone by then. */
     void (*done)(void *userdata, Profile *profile);
     void *userdata;
@@ -17,4 +18,6 @@ typedef struct ExportRequest {
 
 /* `done` may be called before this returns. Otherwise *handle is set, and must stay in place, until it is. */
 void export_start(const ExportRequest *request, Export **handle);
+/* Calls `done` now, with the names that are known by now. */
+void export_hurry(Export *export);
 void export_cancel(Export **handle);

@@ -1,16 +1,28 @@
 #include "daemon/session/launch.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/session/audit.h"
 
 #define DESCRIBED_IDS_MAX 6
 
 void launch_deinit(Launch *launch) {
-    waiter_cancel(&launch->census);
+    waiter_cancel(&launch->waiter);
     job_cancel(&launch->job);
     session_unref(TAKE_PTR(launch->session));
     vec_deinit(&launch->pids);
     vec_deinit(&launch->tids);
     string_vec_deinit(&launch->warnings);
+    buffer_deinit(&launch->tasks);
+    survey_deinit(&launch->survey);
+}
+
+/* Starts the session, unless there is a reason not to. */
+static void finish(Launch *launch, int r) {
+    if (r >= 0)
+        r = sessions_start(launch->sessions, launch->session, launch->duration_ns, &launch->refusal);
+    if (r == -ECANCELED && streq(launch->refusal.error, "NotPermitted"))
+        audit_refused(launch->session, &launch->refusal);
+    launch->done(launch, r);
 }
 
 static void describe_ids(Buffer *text, const char *kind, const U32Vec *ids) {
@@ -84,7 +96,9 @@ static int add_task(Launch *launch, bool is_thread, uint32_t id, const TaskInfo 
         return warn_gone(launch, kind, id);
 
     /* A process about to execute may be hidden now and visible then. */
-    Access access = viewer_access(session->viewer, launch->sessions->config, &task->identity);
+    const Cgroup *cgroup = cgroups_find(launch->cgroups, task->identity.cgroup_id, task->tid, NULL);
+    Access access =
+        viewer_access_by_rules(session->viewer, launch->sessions->config, &task->identity, cgroup);
     if (access != ACCESS_GRANTED && !(launch->from_exec && viewer_owns(session->viewer, &task->identity)))
         return refuse(&launch->refusal, "NotPermitted", "Cannot profile %s %u: %s", kind, id,
                       access_explain(access));
@@ -120,26 +134,73 @@ static int add_tasks(Launch *launch, bool are_threads, Cursor *tasks, uint64_t n
     return 0;
 }
 
+static void add_all_tasks(Waiter *waiter) {
+    Launch *launch = CONTAINER_OF(waiter, Launch, waiter);
+    Cursor tasks = cursor_of(launch->tasks.bytes, launch->tasks.size);
+
+    for (Cursor ahead = tasks; ahead.left;) {
+        TaskInfo task;
+
+        cursor_read(&ahead, &task, sizeof(task));
+        if (!cgroups_find(launch->cgroups, task.identity.cgroup_id, task.tid, waiter))
+            return;
+    }
+
+    uint64_t now_ns = collector_drain(launch->sessions->collector);
+    int r = add_tasks(launch, false, &tasks, now_ns);
+    if (r >= 0)
+        r = add_tasks(launch, true, &tasks, now_ns);
+    if (r >= 0)
+        r = target_adopt_descendants(&launch->session->target, launch->sessions->model);
+    finish(launch, r);
+}
+
 static void on_identified(void *userdata, Reply *reply) {
     Launch *launch = userdata;
-    Sessions *sessions = launch->sessions;
-    uint64_t now_ns = collector_drain(sessions->collector);
-    int r = reply->status;
 
-    if (r >= 0)
-        r = add_tasks(launch, false, &reply->payload, now_ns);
-    if (r >= 0)
-        r = add_tasks(launch, true, &reply->payload, now_ns);
-    if (r >= 0)
-        r = target_adopt_descendants(&launch->session->target, sessions->model);
-    if (r >= 0)
-        r = sessions_start(sessions, launch->session, launch->duration_ns, &launch->refusal);
-    launch->done(launch, r);
+    buffer_put(&launch->tasks, reply->payload.at, reply->payload.left);
+    launch->waiter.wake = add_all_tasks;
+    if (reply->status < 0 || launch->tasks.failed)
+        finish(launch, reply->status ?: -ENOMEM);
+    else
+        add_all_tasks(&launch->waiter);
+}
+
+static void on_surveyed(Survey *survey) {
+    Launch *launch = CONTAINER_OF(survey, Launch, survey);
+    Session *session = launch->session;
+    const Target *target = &session->target;
+    bool names_owner = target->units.n || target->cgroups.n || target->uids.n;
+    char text[HIDDEN_TEXT_SIZE];
+    int r = 0;
+
+    session->n_hidden = survey->n_hidden;
+    if (names_owner && survey->n_foreign && !survey->n_visible && !survey->n_hidden)
+        r = refuse(&launch->refusal, "NotPermitted", "Cannot profile %s: %s", session->description,
+                   access_explain(ACCESS_OTHER_USER));
+    else if (survey->n_hidden)
+        r = string_vec_push(&launch->warnings, session_describe_hidden(session, text));
+    else if (survey->complete && !survey->n_visible && target_selects_by_name(target))
+        r = string_vec_push(&launch->warnings,
+                            "No process matches the target yet. Those that start later will count.");
+    finish(launch, r);
+}
+
+static void survey(Launch *launch) {
+    const Session *session = launch->session;
+    const Config *config = launch->sessions->config;
+
+    launch->survey =
+        (Survey){.config = config, .cgroups = launch->cgroups, .session = session, .done = on_surveyed};
+    if (viewer_is_admin(session->viewer, config) && !target_selects_by_name(&session->target))
+        finish(launch, 0);
+    else
+        survey_start(&launch->survey);
 }
 
 static void identify(Waiter *waiter) {
     _cleanup_(buffer_deinit) Buffer payload = {};
-    Launch *launch = CONTAINER_OF(waiter, Launch, census);
+    Launch *launch = CONTAINER_OF(waiter, Launch, waiter);
     const Viewer *viewer = launch->session->viewer;
 
     buffer_put_u32(&payload, viewer->pid_ns);
@@ -148,9 +209,9 @@ static void identify(Waiter *waiter) {
 
     JobRequest request = {OPENER_IDENTIFY, ACCOUNT_REQUESTS(viewer->account), 0, &payload, {}, on_identified,
                           launch};
-    int r = pool_submit(launch->openers, &request, &launch->job);
+    int r = pool_submit(launch->cgroups->openers, &request, &launch->job);
     if (r < 0)
-        launch->done(launch, r);
+        finish(launch, r);
 }
 
 void launch_start(Launch *launch) {
@@ -159,18 +220,17 @@ void launch_start(Launch *launch) {
 
     describe(launch);
     target->children = target->children && launch->pids.n;
-    launch->census.wake = identify;
+    launch->waiter.wake = identify;
 
     int r = sessions_admit(sessions, launch->session, launch->duration_ns, &launch->refusal);
     if (r >= 0)
         r = check_cpus(launch);
     if (r < 0)
-        launch->done(launch, r);
+        finish(launch, r);
     else if (!launch->pids.n && !launch->tids.n)
-        launch->done(launch,
-                     sessions_start(sessions, launch->session, launch->duration_ns, &launch->refusal));
+        survey(launch);
     else if (target->children && !launch->from_exec && !sessions->scanner->counted)
-        waiter_wait(&launch->census, &sessions->scanner->census_waiters);
+        waiter_wait(&launch->waiter, &sessions->scanner->census_waiters);
     else
-        identify(&launch->census);
+        identify(&launch->waiter);
 }

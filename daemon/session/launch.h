@@ -3,13 +3,14 @@
 #pragma once
 
 #include "daemon/session/sessions.h"
+#include "daemon/session/survey.h"
 
 #define LAUNCH_IDS_MAX 1024
 
 /* Starts zeroed, but for the first group, and stays in place. */
 typedef struct Launch {
     Sessions *sessions;
-    Pool *openers;
+    Cgroups *cgroups;
     Session *session;  /* a new one, with all but its members and tids; the launch owns this reference */
     U32Vec pids, tids; /* in the viewer's namespace */
     uint64_t duration_ns;
@@ -19,8 +20,10 @@ typedef struct Launch {
 
     Refusal refusal;
     StringVec warnings;
-    Waiter census;
+    Waiter waiter;
     Job *job;
+    Buffer tasks; /* a TaskInfo for each pid and tid */
+    Survey survey;
 } Launch;
 
 /* `done` may be called before this returns. */

@@ -1,4 +1,5 @@
 #include "daemon/session/pipeline.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "daemon/session/report.h"
 
@@ -51,8 +52,8 @@ static bool admits(const Passage *passage, Session *session, const Cgroup *cgrou
     if (!target_matches_task(&session->target, last_seen(passage)->uid, cgroup, process_comm(passage),
                              thread_comm(passage)))
         return false;
-    if (viewer_access(session->viewer, passage->pipeline->sessions->config, &passage->sample.identity) ==
-        ACCESS_GRANTED)
+    if (viewer_access_by_rules(session->viewer, passage->pipeline->sessions->config,
+                               &passage->sample.identity, cgroup) == ACCESS_GRANTED)
         return true;
 
     /* Of what other users do, not even a count is told. */
@@ -183,6 +184,7 @@ static void count(const Passage *passage, Session *session, const Cgroup *cgroup
         session->n_lost++;
         passage->pipeline->losses[LOSS_NO_MEMORY]++;
     }
+    session_charge_memory(session);
     user_frames[-1] = outermost;
 }
 
@@ -374,6 +376,7 @@ void pipeline_apply(Pipeline *pipeline, const Record *record) {
     }
 
     /* Whose samples they were is not known, so every session that may have lost one is told. */
+    pipeline->last_loss_ns = monotonic_ns();
     pipeline->losses[throttled ? LOSS_THROTTLED : LOSS_RING_FULL] += record->loss.n;
     LIST_FOREACH(Session, session, &pipeline->sessions->running, running_link)
         if (record->loss.lanes >> session->lane & 1)

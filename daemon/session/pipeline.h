@@ -26,7 +26,7 @@ typedef struct Pipeline {
     VEC(Session *) takers;
     Frame frames[STACK_FRAMES_MAX];
 
-    uint64_t losses[LOSS_CAUSE_COUNT];
+    uint64_t losses[LOSS_CAUSE_COUNT], last_loss_ns;
     uint64_t truncations[TRUNCATION_COUNT];
 } Pipeline;
 

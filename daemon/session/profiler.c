@@ -33,11 +33,12 @@ static void on_record(void *userdata, const Record *record) {
     }
 }
 
-int profiler_new(struct event_base *loop, const Config *config, Profiler **ret) {
+int profiler_new(struct event_base *loop, const Config *config, const char *state_dir, Profiler **ret) {
     _cleanup_(profiler_freep) Profiler *p = calloc(1, sizeof(*p));
 
     if (!p)
         return log_oom();
+    p->vault.id_fd = -1;
     p->loop = loop;
     p->config = config;
     p->start_ns = monotonic_ns();
@@ -45,6 +46,8 @@ int profiler_new(struct event_base *loop, const Config *config, Profiler **ret) 
 
     /* The rings open before /proc is read, so that nothing falls between the two. */
     int r = collector_new(loop, config, on_record, p, &p->collector);
+    if (r >= 0)
+        r = vault_init(&p->vault, state_dir);
     if (r >= 0)
         r = pool_new(loop, &opener_settings, &p->openers);
     if (r >= 0)
@@ -60,7 +63,8 @@ int profiler_new(struct event_base *loop, const Config *config, Profiler **ret) 
                              .model = &p->model,
                              .collector = p->collector,
                              .scanner = p->scanner,
-                             .kernel = p->kernel};
+                             .kernel = p->kernel,
+                             .vault = &p->vault};
     sessions_init(&p->sessions);
     p->pipeline.sessions = &p->sessions;
     p->pipeline.catalog = p->catalog;
@@ -76,6 +80,8 @@ void profiler_free(Profiler *profiler) {
     sessions_deinit(&profiler->sessions);
     pipeline_deinit(&profiler->pipeline);
     quota_deinit(&profiler->sessions.quota);
+    quota_deinit(&profiler->sessions.memory);
+    vault_deinit(&profiler->vault);
     model_deinit(&profiler->model);
     cgroups_deinit(&profiler->cgroups);
     kernel_symbols_free(profiler->kernel);
@@ -84,4 +90,12 @@ void profiler_free(Profiler *profiler) {
     pool_free(profiler->openers);
     collector_free(profiler->collector);
     free(profiler);
+}
+
+void profiler_reconfigure(Profiler *profiler) {
+    int r = collector_reconfigure(profiler->collector);
+
+    if (r < 0)
+        log_warning_errno(r, "Cannot apply ExcludeCPUs=, some CPUs may go unsampled: %m");
+    sessions_reconfigure(&profiler->sessions);
 }

@@ -8,6 +8,7 @@ typedef struct Profiler {
     struct event_base *loop;
     const Config *config;
     uint64_t start_ns;
+    bool config_rejected; /* at the last reload */
 
     Pool *openers;
     Collector *collector;
@@ -16,11 +17,15 @@ typedef struct Profiler {
     Cgroups cgroups;
     KernelSymbols *kernel;
     Catalog *catalog;
+    Vault vault;
     Sessions sessions;
     Pipeline pipeline;
 } Profiler;
 
 /* Logs why it fails. */
-int profiler_new(struct event_base *loop, const Config *config, Profiler **ret);
+int profiler_new(struct event_base *loop, const Config *config, const char *state_dir, Profiler **ret);
 void profiler_free(Profiler *profiler);
 DEFINE_CLEANUP(Profiler *, profiler_free);
+
+/* After the settings have changed in place. */
+void profiler_reconfigure(Profiler *profiler);

@@ -47,6 +47,8 @@ static int add_notes(const Session *session, Profile *profile) {
     if (r >= 0 && session->tally->size_bytes >= session->tally->limit_bytes / 4 * 3)
         r = profile_add_note(profile, "The session reached its memory limit (MaxSessionMemory in "
                                       "profd.conf). It went on counting, in coarser stacks.");
+    if (r >= 0 && session->n_hidden)
+        r = profile_add_note(profile, "%s", session_describe_hidden(session, (char[HIDDEN_TEXT_SIZE]){}));
     if (r >= 0 && session->n_throttled)
         r = profile_add_note(profile, "The kernel throttled the timer, so there are fewer samples than the "
                                       "frequency implies. Lower -F.");
@@ -66,12 +68,13 @@ static void on_exported(void *userdata, Profile *exported) {
     report->done(report, whole ? TAKE_PTR(profile) : NULL);
 }
 
-static void export(Report *report) {
+static void export(Report *report, bool hurried) {
     Session *session = report->session;
     ExportRequest request = {
         .tally = session->tally,
         .account = session->viewer->account,
         .kernel_addresses = viewer_is_admin(session->viewer, session->sessions->config),
+        .hurried = hurried,
         .done = on_exported,
         .userdata = report,
     };
@@ -82,6 +85,7 @@ static void export(Report *report) {
 
 void report_start(Report *report, Session *session) {
     report->session = session_ref(session);
+    session->n_reports++;
     report->time_ns = collector_drain(session->sessions->collector);
     report->n_awaited = session->n_waiting;
     session_measure(session);
@@ -89,19 +93,32 @@ void report_start(Report *report, Session *session) {
     if (report->n_awaited)
         list_append(&session->reports, &report->link);
     else
-        export(report);
+        export(report, false);
+}
+
+void report_hurry(Report *report) {
+    Session *session = report->session;
+
+    if (!report->export) {
+        session->n_lost += report->n_awaited;
+        export(report, true);
+    } else
+        export_hurry(report->export);
 }
 
 void report_deinit(Report *report) {
-    if (!report->session)
+    _cleanup_(session_unrefp) Session *session = TAKE_PTR(report->session);
+
+    if (!session)
         return;
     export_cancel(&report->export);
-    list_remove(&report->session->reports, &report->link);
-    session_unref(TAKE_PTR(report->session));
+    list_remove(&session->reports, &report->link);
+    if (--session->n_reports == 0 && session->frozen.size && !session->n_waiting)
+        tally_free(TAKE_PTR(session->tally));
 }
 
 void reports_note_sample(Session *session, uint64_t time_ns) {
     LIST_FOREACH(Report, report, &session->reports, link)
         if (time_ns <= report->time_ns && --report->n_awaited == 0)
-            export(report);
+            export(report, false);
 }

@@ -18,6 +18,8 @@ typedef struct Report {
 
 /* `done` may be called before this returns. */
 void report_start(Report *report, Session *session);
+/* Calls `done` now, without the samples and names that it still waits for. */
+void report_hurry(Report *report);
 void report_deinit(Report *report);
 
 /* One of the session's waiting samples, taken at that time, has been dealt with. */

@@ -1,6 +1,9 @@
 #include "daemon/session/session.h"
 #include "base/clock.h"
 
+/* Any session may have this much, so that others cannot make it useless. */
+#define MEMORY_ASSURED_BYTES (256 * KIB)
+
 int session_new(Viewer *viewer, Session **ret) {
     Session *session = malloc(sizeof(*session));
 
@@ -25,16 +28,54 @@ void session_unref(Session *session) {
     target_deinit(&session->target);
     viewer_unref(session->viewer);
     charge_deinit(&session->charge);
+    charge_deinit(&session->memory);
+    buffer_deinit(&session->frozen);
     free(session);
 }
 
 uint64_t session_duration_ns(const Session *session) {
     uint64_t now_ns = monotonic_ns();
 
-    return MIN(now_ns, session->end_ns) - session->start_ns;
+    return (session->ended ? session->end_ns : MIN(now_ns, session->end_ns)) - session->start_ns;
 }
 
 void session_measure(Session *session) {
     if (!session->ended)
         session->has_cpu = target_cpu_ns(&session->target, &session->cpu_ns);
+}
+
+void session_charge_memory(Session *session) {
+    Tally *tally = session->tally;
+
+    if (charge_set(&session->memory, tally->size_bytes) < 0)
+        tally->limit_bytes = MIN(tally->limit_bytes, MAX(tally->size_bytes / 3 * 4, MEMORY_ASSURED_BYTES));
+}
+
+json_object *session_to_json(const Session *session) {
+    json_object *json = json_object_new_object();
+
+    json_set_string(&json, "id", session->id);
+    if (*session->name)
+        json_set_string(&json, "name", session->name);
+    json_set_u64(&json, "uid", session->viewer->uid);
+    json_set_string(&json, "target", session->description);
+    json_set_u64(&json, "frequency", session->frequency);
+    if (session->ended)
+        json_set_string(&json, "ended", session->ended);
+    json_set_u64(&json, "start_us", session->start_realtime_ns / NS_PER_US);
+    json_set_u64(&json, "duration_us", session_duration_ns(session) / NS_PER_US);
+    json_set_u64(&json, "samples", session->tally ? session->tally->n_samples : session->n_frozen_samples);
+    json_set_u64(&json, "lost", session->n_lost);
+    json_set_u64(&json, "truncated",
+                 session->tally ? session->tally->n_truncated : session->n_frozen_truncated);
+    return json;
+}
+
+const char *session_describe_hidden(const Session *session, char text[HIDDEN_TEXT_SIZE]) {
+    bool one = session->n_hidden == 1;
+
+    snprintf(text, HIDDEN_TEXT_SIZE,
+             "%zu of your processes %s hidden as non-dumpable, setuid or privileged. Root can profile %s.",
+             session->n_hidden, one ? "is" : "are", one ? "it" : "them");
+    return text;
 }

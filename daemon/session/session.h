@@ -8,6 +8,7 @@
 #include "daemon/session/access.h"
 #include "daemon/session/tally.h"
 #include "daemon/session/target.h"
+#include "proto/json.h"
 
 #define SESSION_ID_SIZE 24
 #define SESSION_NAME_MAX 64
@@ -18,7 +19,7 @@ typedef struct Session {
     size_t n_refs;
     Sessions *sessions;
     Link link, running_link;
-    Charge charge;
+    Charge charge, memory;
 
     char id[SESSION_ID_SIZE];
     char name[SESSION_NAME_MAX + 1];
@@ -38,14 +39,22 @@ typedef struct Session {
     struct event *timer;
     List end_waiters;
 
-    Tally *tally;
+    Tally *tally; /* NULL once it is frozen and no report needs it */
     uint64_t n_lost, n_throttled, n_withheld;
+    size_t n_hidden; /* of the viewer's own processes, at the start */
     bool has_cpu;
     uint64_t cpu_ns;
 
     /* Samples of its own that wait for something, and the reports that wait for those. */
     size_t n_waiting;
     List reports;
+    size_t n_reports; /* those, and the ones that wait for names */
+
+    /* See freeze.h. */
+    struct Report *freezing;
+    Buffer frozen;
+    uint64_t n_frozen_samples, n_frozen_truncated;
+    bool saved; /* there is a file of it */
 } Session;
 
 int session_new(Viewer *viewer, Session **ret);
@@ -56,3 +65,12 @@ DEFINE_CLEANUP(Session *, session_unref);
 uint64_t session_duration_ns(const Session *session);
 /* Reads the target's CPU time, unless the session has ended. */
 void session_measure(Session *session);
+/* After the tally has grown. Past the user's or the host's share, it is told that it has reached its limit.
+ */
+void session_charge_memory(Session *session);
+
+/* The interface's Session. */
+json_object *session_to_json(const Session *session);
+
+#define HIDDEN_TEXT_SIZE 128
+const char *session_describe_hidden(const Session *session, char text[HIDDEN_TEXT_SIZE]);

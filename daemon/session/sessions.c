@@ -1,6 +1,8 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "daemon/session/audit.h"
+#include "daemon/session/freeze.h"
 #include "daemon/session/sessions.h"
 
 /* How long the result of an ended session waits to be fetched. */
@@ -9,8 +11,8 @@
  * program, so it takes a moment to be sure. */
 #define LIVENESS_INTERVAL_NS (250 * NS_PER_MS)
 #define EXIT_GRACE_NS (30 * NS_PER_MS)
-/* IDs count seconds from here, so that they tell nothing of other users' sessions. */
-#define ID_EPOCH_SEC 1767225600
+/* Long enough for a runtime to write its perf map, and for the session to be fetched in the ordinary way. */
+#define FREEZE_AFTER_NS NS_PER_MINUTE
 
 static uint64_t lane_bit(const Session *session) {
     return UINT64_C(1) << session->lane;
@@ -18,7 +20,10 @@ static uint64_t lane_bit(const Session *session) {
 
 /* Otherwise, BPF can tell by the user whether a task is of any interest. */
 static bool needs_every_task(const Session *session) {
-    return viewer_is_admin(session->viewer, session->sessions->config) || session->viewer->uid == 0;
+    const Config *config = session->sessions->config;
+
+    return viewer_is_admin(session->viewer, config) || session->viewer->uid == 0 ||
+           viewer_has_rules(session->viewer, config);
 }
 
 static void update_wanted_pid(Sessions *sessions, uint32_t pid) {
@@ -119,15 +124,54 @@ static void on_census(Waiter *waiter) {
     waiter_wait(waiter, &sessions->scanner->census_waiters);
 }
 
+void sessions_reconfigure(Sessions *sessions) {
+    sessions->memory.user_limit = sessions->config->user_sessions_bytes;
+    sessions->memory.total_limit = sessions->config->sessions_bytes;
+    LIST_FOREACH(Session, session, &sessions->running, running_link)
+        update_wanted(sessions, session);
+}
+
+static void on_timer(int fd, short what, void *userdata);
+
+static int adopt(Sessions *sessions, Session *session) {
+    session->sessions = sessions;
+    session->charge = charge_of(&sessions->quota, session->viewer->account);
+    session->memory = charge_of(&sessions->memory, session->viewer->account);
+    session->timer = evtimer_new(sessions->loop, on_timer, session);
+    return session->timer ? charge_set(&session->charge, 1) : -ENOMEM;
+}
+
+static uint64_t time_left_to_fetch_ns(const Session *session) {
+    uint64_t due_ns = session->start_realtime_ns + session_duration_ns(session) + RESULT_KEPT_NS,
+             now_ns = clock_ns(CLOCK_REALTIME);
+
+    return due_ns > now_ns ? MIN(due_ns - now_ns, RESULT_KEPT_NS) : 0;
+}
+
 void sessions_init(Sessions *sessions) {
+    _cleanup_(vec_deinit) SessionVec saved = {};
+
     sessions->quota = (Quota){.user_limit = UINT64_MAX, .total_limit = UINT64_MAX};
     sessions->census.wake = on_census;
     waiter_wait(&sessions->census, &sessions->scanner->census_waiters);
+    sessions_reconfigure(sessions);
+
+    vault_load(sessions->vault, &saved);
+    VEC_FOREACH(session, &saved) {
+        if (adopt(sessions, *session) >= 0) {
+            list_append(&sessions->all, &session_ref(*session)->link);
+            (void)charge_set(&(*session)->memory, (*session)->frozen.size);
+            arm(*session, time_left_to_fetch_ns(*session));
+        }
+        session_unref(*session);
+    }
 }
 
 void sessions_deinit(Sessions *sessions) {
-    LIST_FOREACH(Session, session, &sessions->all, link)
+    LIST_FOREACH(Session, session, &sessions->all, link) {
+        session->saved = false;
         session_discard(session);
+    }
     waiter_cancel(&sessions->census);
 }
 
@@ -145,7 +189,8 @@ void session_end(Session *session, const char *reason) {
     update_wanted(sessions, session);
     target_forget_family(&session->target);
     collector_release_lane(sessions->collector, session->lane);
-    arm(session, RESULT_KEPT_NS);
+    arm(session, FREEZE_AFTER_NS);
+    audit_ended(session);
     waiters_wake(&session->end_waiters);
 }
 
@@ -155,6 +200,8 @@ void session_discard(Session *session) {
     list_remove(&session->sessions->all, &session->link);
     session_end(session, "it was discarded");
     event_del(session->timer);
+    session_cancel_freeze(session);
+    vault_remove(session->sessions->vault, session);
     session_unref(session);
 }
 
@@ -164,14 +211,36 @@ void sessions_close(Sessions *sessions) {
         session->ended_early = true;
         session_end(session, "profd was stopped");
     }
+    LIST_FOREACH(Session, session, &sessions->all, link)
+        if (!session->attached_to)
+            session_freeze(session);
+}
+
+bool sessions_are_freezing(const Sessions *sessions) {
+    LIST_FOREACH(Session, session, &sessions->all, link)
+        if (session->freezing)
+            return true;
+    return false;
+}
+
+void sessions_save(Sessions *sessions) {
+    sessions_close(sessions);
+    LIST_FOREACH(Session, session, &sessions->all, link)
+        if (!session->attached_to) {
+            session_freeze_now(session);
+            vault_save(sessions->vault, session);
+        }
 }
 
 static void on_timer(int fd, short what, void *userdata) {
     Session *session = userdata;
 
-    if (session->ended)
+    if (session->ended && time_left_to_fetch_ns(session) == 0)
         session_discard(session);
-    else if (monotonic_ns() >= session->end_ns) {
+    else if (session->ended) {
+        session_freeze(session);
+        arm(session, time_left_to_fetch_ns(session));
+    } else if (monotonic_ns() >= session->end_ns) {
         session->ended_early = !session->has_duration;
         session_end(session, session->has_duration ? "its duration has passed"
                                                    : "it reached the longest time allowed");
@@ -185,6 +254,19 @@ static bool is_own(const Sessions *sessions, const Viewer *viewer, const Session
     return session->viewer->uid == viewer->uid && viewer_controls(viewer, sessions->config, session->viewer);
 }
 
+/* The sum of the distinct rates of the user's running sessions, with this one among them. */
+static uint64_t user_frequency_sum(const Sessions *sessions, const Session *session) {
+    uint64_t sum = session->frequency, counted = 0;
+
+    LIST_FOREACH(Session, other, &sessions->running, running_link)
+        if (other->viewer->account == session->viewer->account && other->frequency != session->frequency &&
+            !(counted & lane_bit(other))) {
+            sum += other->frequency;
+            counted |= lane_bit(other);
+        }
+    return sum;
+}
+
 static int admit_rate(Sessions *sessions, const Session *session, bool admin, Refusal *refusal) {
     const Config *config = sessions->config;
     uint64_t highest = admin ? config->frequency_sum : MIN(config->user_frequency, config->frequency_sum);
@@ -193,6 +275,11 @@ static int admit_rate(Sessions *sessions, const Session *session, bool admin, Re
         return refuse(refusal, "OutOfRange",
                       "The frequency %u Hz is out of range: choose 1 to %" PRIu64 "%s.", session->frequency,
                       highest, admin ? "" : " (MaxUserFrequency in profd.conf)");
+    if (!admin && user_frequency_sum(sessions, session) > config->user_frequency_sum)
+        return refuse_at_limit(refusal, "MaxUserFrequencySum",
+                               "Your sessions' frequencies may add up to %" PRIu64
+                               " Hz: choose a lower one, or stop a session",
+                               config->user_frequency_sum);
     if (collector_total_frequency(sessions->collector, session->frequency) > config->frequency_sum)
         return refuse_at_limit(
             refusal, "MaxFrequencySum",
@@ -225,22 +312,12 @@ int sessions_admit(Sessions *sessions, const Session *session, uint64_t duration
     return admit_rate(sessions, session, admin, refusal);
 }
 
-static void assign_id(Sessions *sessions, Session *session) {
-    uint64_t now_sec = session->start_realtime_ns / NS_PER_SEC;
-
-    sessions->last_id = MAX(sessions->last_id + 1, now_sec - MIN(now_sec, ID_EPOCH_SEC));
-    snprintf(session->id, sizeof(session->id), "%" PRIu64, sessions->last_id);
-}
-
 int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, Refusal *refusal) {
     int r = sessions_admit(sessions, session, duration_ns, refusal);
     if (r < 0)
         return r;
 
-    session->sessions = sessions;
-    session->charge = charge_of(&sessions->quota, session->viewer->account);
-    session->timer = evtimer_new(sessions->loop, on_timer, session);
-    if (!session->timer || charge_set(&session->charge, 1) < 0 ||
+    if (adopt(sessions, session) < 0 ||
         tally_new(sessions->kernel, sessions->config->session_memory_bytes, &session->tally) < 0)
         return -ENOMEM;
 
@@ -264,10 +341,11 @@ int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, R
     session->start_realtime_ns = clock_ns(CLOCK_REALTIME);
     session->has_duration = duration_ns != 0;
     session->end_ns = session->start_ns + (duration_ns ?: sessions->config->session_lifetime_ns);
-    assign_id(sessions, session);
+    snprintf(session->id, sizeof(session->id), "%" PRIu64, vault_next_id(sessions->vault));
     list_append(&sessions->all, &session_ref(session)->link);
     update_wanted(sessions, session);
     arm_running(session, LIVENESS_INTERVAL_NS);
+    audit_started(session);
     return 0;
 }
 

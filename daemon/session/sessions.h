@@ -4,7 +4,7 @@
 
 #include "daemon/model/scanner.h"
 #include "daemon/session/refusal.h"
-#include "daemon/session/session.h"
+#include "daemon/session/vault.h"
 
 struct Sessions {
     struct event_base *loop;
@@ -13,10 +13,10 @@ struct Sessions {
     Collector *collector;
     Scanner *scanner;
     KernelSymbols *kernel;
+    Vault *vault;
 
     List all, running; /* `all` holds a reference to each */
-    Quota quota;
-    uint64_t last_id;
+    Quota quota, memory;
     Waiter census;
     bool closing;
 };
@@ -24,9 +24,11 @@ struct Sessions {
 /* For the model, with the Sessions as userdata. */
 extern const ModelHooks sessions_model_hooks;
 
-/* The pointers at the top must be set. */
+/* The pointers at the top must be set. Takes in the saved sessions. */
 void sessions_init(Sessions *sessions);
+/* Saved sessions stay on disk. */
 void sessions_deinit(Sessions *sessions);
+void sessions_reconfigure(Sessions *sessions);
 
 /* Whether the viewer could start a session of this name at this rate and length. */
 int sessions_admit(Sessions *sessions, const Session *session, uint64_t duration_ns, Refusal *refusal);
@@ -40,5 +42,8 @@ Session *sessions_find(Sessions *sessions, const Viewer *viewer, const char *id,
 void session_end(Session *session, const char *reason);
 void session_discard(Session *session);
 
-/* Ends every session early, and admits no more. */
+/* Ends every session early, admits no more, and begins to freeze those that outlive their connection. */
 void sessions_close(Sessions *sessions);
+bool sessions_are_freezing(const Sessions *sessions);
+/* Writes those to disk, finished or not. Blocks. */
+void sessions_save(Sessions *sessions);

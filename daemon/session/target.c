@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/unit-name.h"
 
 /* Also ends the walk if stale parents should ever form a loop. */
 #define ANCESTORS_MAX 256

@@ -15,8 +15,14 @@ static void check_sees_only_first(User user, const char *id, Workload *plain, Wo
     check_absent(folded, "work_qsort");
 }
 
+/* A name that no other running test has. */
+static const char *api_unit(void) {
+    return text_of("api%d", getpid());
+}
+
 static void check_selects_api(const char *option, const char *value) {
-    const char *api = cgroup_make("api.service/worker"), *other = cgroup_make("api.service2");
+    const char *api = cgroup_make(text_of("%s.service/worker", api_unit()));
+    const char *other = cgroup_make(text_of("%s.service2", api_unit()));
     const char *id = session_start(ALICE, option, value);
 
     check_sees_only_first(ALICE, id, workload_start_in(api, ALICE, "plain", SHORT_MS),
@@ -24,11 +30,11 @@ static void check_selects_api(const char *option, const char *value) {
 }
 
 TEST_BOTH(selectors, unit_without_a_type_is_a_service) {
-    check_selects_api("--unit", "api");
+    check_selects_api("--unit", api_unit());
 }
 
 TEST_BOTH(selectors, cgroup_includes_those_below_but_not_a_longer_name) {
-    check_selects_api("--cgroup", text_of("/%s/api.service/", cgroup_slice()));
+    check_selects_api("--cgroup", text_of("/%s/%s.service/", cgroup_slice(), api_unit()));
 }
 
 TEST_BOTH(selectors, comm_takes_a_name_longer_than_the_kernel_keeps) {

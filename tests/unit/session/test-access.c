@@ -59,11 +59,11 @@ Test(access, each_viewer_sees_what_the_rules_say) {
 }
 
 Test(access, supplementary_group_makes_an_admin_unless_there_is_no_admin_group) {
-    uint32_t groups[] = {GROUP_NONE, ADMINS};
+    uint32_t groups[] = {ID_NONE, ADMINS};
     Viewer viewer = {IDS(ALICE), .groups = {groups, 2, 2}};
 
     cr_expect(viewer_is_admin(&viewer, &config));
-    cr_expect_not(viewer_is_admin(&viewer, &(Config){.admin_gid = GROUP_NONE}));
+    cr_expect_not(viewer_is_admin(&viewer, &(Config){.admin_gid = ID_NONE}));
 }
 
 Test(access, session_is_controlled_only_by_who_could_see_as_much) {

@@ -8,6 +8,7 @@ BUILD_PACKAGES=(
     libxxhash-dev libcapstone-dev libdebuginfod-dev liblzma-dev libiberty-dev
 )
 TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
+DEB_PACKAGES=(debhelper)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck)
 FUZZ_PACKAGES=(libclang-rt-dev)
 
@@ -24,8 +25,11 @@ Usage: ./do TASK [ARGUMENT...]
 
   demo [CMD...]     Build, profile CMD (default: a bundled example) and print the report
   test [OPTION...]  Run the tests, plain and under sanitizers; options go to Criterion: --filter 'quota/*'
+  install           Install under /usr/local, and enable the service; with DESTDIR set, only copy the files there
+  deb               Build the Debian package, in build-deb/
   lint [FILE...]    Run clang-format and clang-tidy (default: on every C file), and shellcheck
-  vm [GUEST...]     Run tests in virtual machines (default: in all). 'foreign' is the other architecture
+  vm [GUEST...]     Run tests in virtual machines (default: in all). 'native' installs the package; 'foreign' is
+                    the other architecture
   fuzz [SECONDS [TARGET...]]
                     Run each fuzz target that long (default: 600); 'brief' is a short run with a fixed seed
 END
@@ -118,6 +122,51 @@ task_demo() {
     else
         record_as_user "$@"
     fi
+}
+
+task_install() {
+    local install=(meson install --no-rebuild -C "$top/build-install") units=(profd.socket profd.service)
+
+    install_packages "${BUILD_PACKAGES[@]}"
+    build build-install --prefix=/usr/local -Dtests=disabled -Dman=enabled
+
+    if [[ ${DESTDIR-} ]]; then
+        "${install[@]}" --destdir "$(realpath -m "$DESTDIR")"
+    elif [[ -d /run/systemd/system ]]; then
+        # A running daemon saves its sessions with the helpers of its own version.
+        ! systemctl -q is-active "${units[@]}" || as_root systemctl stop "${units[@]}"
+        as_root "${install[@]}"
+        as_root systemd-sysusers profd.conf
+        as_root systemctl daemon-reload
+        as_root systemctl enable --now "${units[@]}"
+        echo "profd is running. Try: profctl record -- ls -R /usr"
+    else
+        as_root "${install[@]}"
+        if command -v systemctl >/dev/null; then
+            as_root systemd-sysusers profd.conf
+            as_root systemctl enable "${units[@]}"
+        fi
+        echo "do: profd is installed but not started, because systemd is not running. Run it as root: profd" >&2
+    fi
+}
+
+# Builds in a copy, because dpkg-buildpackage writes into the tree and beside it. Prints the package's path.
+task_deb() {
+    local dir=$top/build-deb package output
+
+    install_packages "${BUILD_PACKAGES[@]}" "${DEB_PACKAGES[@]}"
+    for package in "${BUILD_PACKAGES[@]}"; do
+        [[ $package == build-essential ]] || grep -qxF " $package," "$top/debian/control" ||
+            echo "do: Add $package to Build-Depends in debian/control." >&2
+    done
+
+    rm -rf "$dir"
+    mkdir -p "$dir/profd"
+    tar -C "$top" --anchored --exclude='./.*' --exclude=./build --exclude='./build-*' -c . | tar -C "$dir/profd" -x
+    echo "do: Building the package" >&2
+    output=$(cd "$dir/profd" && dpkg-buildpackage --build=binary --no-sign 2>&1) || die "$output"
+    rm -rf "$dir/profd"
+    echo "$dir"/profd_*.deb
 }
 
 # run_tests PROGRAM [OPTION...] adds to the caller's counts.

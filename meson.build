@@ -37,6 +37,7 @@ subdir('daemon')
 subdir('client')
 subdir('examples')
 subdir('man')
+subdir('units')
 if get_option('tests').allowed()
   subdir('tests')
 endif

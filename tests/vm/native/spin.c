@@ -1,0 +1,20 @@
+/* Burns CPU under a known stack: for the given number of milliseconds, or for ever. */
+#include <stdlib.h>
+#include <time.h>
+
+#define ROUNDS 200000
+
+static __attribute__((noinline)) void spin_inner(void) {
+    for (volatile unsigned i = 0; i < ROUNDS; i++)
+        continue;
+}
+
+static __attribute__((noinline)) void spin_outer(long ms) {
+    while (ms == 0 || clock() / (CLOCKS_PER_SEC / 1000) < ms)
+        spin_inner();
+}
+
+int main(int argc, char **argv) {
+    spin_outer(argc > 1 ? strtol(argv[1], NULL, 10) : 0);
+    return 0;
+}

@@ -12,6 +12,7 @@ static const struct {
     {OPTIONS_BINARIES, "Binaries and debug files, matched by build ID"},
     {OPTIONS_OUTPUT, "Output"},
     {OPTIONS_LISTING, "Output"},
+    {OPTIONS_STATUS, "Monitoring"},
     {OPTIONS_GENERAL, "General"},
 };
 

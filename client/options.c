@@ -203,6 +203,10 @@ const Option option_table[] = {
 
     {"json", 0, OPTIONS_LISTING, NULL, "Print JSON", FIELD(json)},
 
+    {"format", 0, OPTIONS_STATUS, "FORMAT", "text, json or prometheus", FIELD(status_format)},
+    {"check", 0, OPTIONS_STATUS, NULL, "Print only the problems, and exit with 1 if there are any",
+     FIELD(check)},
+
     {"socket", 0, OPTIONS_GENERAL, "PATH", "The daemon's socket (default: $PROFD_SOCKET, if set)",
      FIELD(socket)},
     {"help", 'h', OPTIONS_GENERAL, NULL, "Show this help", FIELD(help)},
@@ -216,6 +220,14 @@ typedef struct Getopt {
     struct option names[ELEMENTSOF(option_table)];
 } Getopt;
 
+/* The first row of that name in one of the groups, or else the row itself. */
+static const Option *option_namesake(const Option *option, unsigned groups) {
+    for (const Option *other = option_table; other->name; other++)
+        if (other->group & groups && streq(other->name, option->name))
+            return other;
+    return option;
+}
+
 static Getopt getopt_tables(void) {
     /* Operands come back in order, with code 1, and a missing value has a code of its own. */
     Getopt tables = {.letters = "-:"};
@@ -224,8 +236,9 @@ static Getopt getopt_tables(void) {
     for (int i = 0; option_table[i].name; i++) {
         const Option *option = &option_table[i];
 
-        tables.names[i] = (struct option){option->name, option->value ? required_argument : no_argument, NULL,
-                                          FIRST_ROW_CODE + i};
+        tables.names[i] =
+            (struct option){option->name, option->value ? required_argument : no_argument, NULL,
+                            FIRST_ROW_CODE + (int)(option_namesake(option, ~0U) - option_table)};
         if (option->letter)
             *letter++ = option->letter;
         if (option->letter && option->value)
@@ -254,6 +267,8 @@ static int refuse_option(const Options *options, int code, const char *argument)
 }
 
 static int take_option(Options *options, const Option *option, const char *value) {
+    if (options->verb)
+        option = option_namesake(option, options->verb->groups);
     if (option->group != OPTIONS_GENERAL && !options->verb)
         return log_usage("--%s belongs after a verb. See \"profctl --help\".", option->name);
     if (option->group != OPTIONS_GENERAL && !(option->group & options->verb->groups))

@@ -13,7 +13,8 @@ typedef enum OptionGroup {
     OPTIONS_OUTPUT = 1 << 3,
     OPTIONS_LISTING = 1 << 4,
     OPTIONS_BINARIES = 1 << 5,
-    OPTIONS_GENERAL = 1 << 6, /* every verb takes these, also before its name */
+    OPTIONS_STATUS = 1 << 6,
+    OPTIONS_GENERAL = 1 << 7, /* every verb takes these, also before its name */
 } OptionGroup;
 
 typedef struct Target {
@@ -47,6 +48,8 @@ typedef struct Options {
     GroupBy group_by;
     bool lines;
     bool json;
+    const char *status_format;
+    bool check;
 } Options;
 
 typedef struct Option {
@@ -62,7 +65,8 @@ typedef struct Option {
     bool takes_numbers; /* further arguments that start with a digit are values too */
 } Option;
 
-/* Ends with one that has no name. */
+/* Ends with one that has no name. Rows of different groups may share a name, if both take a value or neither.
+ */
 extern const Option option_table[];
 
 /* Fills zeroed options, and logs what is wrong. After a failure `verb` is still set if it was understood. */

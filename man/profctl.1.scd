@@ -13,7 +13,8 @@ profctl - find out where programs spend their CPU time
 *profctl report* [*-i* _FILE_] [*--debug-dir* _DIR_] [_OUTPUT_]++
 *profctl verify* [*--debug-dir* _DIR_] _FILE_++
 *profctl archive* [*--debug-dir* _DIR_] _FILE_ _DIR_++
-*profctl list*|*status* [*--json*]
+*profctl list* [*--json*]++
+*profctl status* [*--json* | *--format* _FORMAT_] [*--check*]
 
 # DESCRIPTION
 
@@ -81,9 +82,10 @@ it is so thin.
 	List your sessions, or as an administrator everyone's. The JSON is an array
 	of *Session* objects, as in *profd-protocol*(7).
 
-*status* [*--json*]
-	Show the daemon's sampler, rings, model, own cost and losses, and the limits
-	that apply to you. The JSON is a *Status* object.
+*status* [*--json* | *--format* text|json|prometheus] [*--check*]
+	Show the daemon's sampler, problems, rings, model, own cost and losses, and
+	the limits that apply to you. The JSON is a *Status* object. See
+	*MONITORING*.
 
 # TARGET
 
@@ -268,6 +270,32 @@ app;_start;main;parse;helper_[i];read;ksys_read_[k] 42
 
 Everything that the profile holds. Every other format can be made from it, also
 by later releases. See *profd-profile*(5).
+
+# MONITORING
+
+*status --check* is silent and exits with 0 if the daemon answers and knows of no
+problem, such as recent losses or a rejected configuration. Otherwise it prints
+one line for each on stderr, and exits with 1. With a format, it prints that too.
+
+*status --format prometheus* prints the text exposition format. Sessions and the
+model count only what you may see.
+
+[[ *Metric*
+:< *Meaning*
+|  profd\_info{version, sampler}
+:  Always 1
+|  profd\_problems
+:  The number of lines that *--check* would print
+|  profd\_losses\_total{cause}
+:  Samples, records and helpers that were lost, and throttled timers
+|  profd\_cpu\_seconds\_total, profd\_memory\_bytes, profd\_helpers
+:  The cost of the daemon and its helpers
+|  profd\_uptime\_seconds, profd\_sessions, profd\_cpus
+:  The daemon's age, its sessions, and the CPUs that it watches
+|  profd\_model\_ring\_bytes, profd\_sample\_ring\_bytes
+:  Memory that the kernel holds for the rings
+|  profd\_model\_processes, \_threads, \_mappings, \_seeded
+:  The model's size, and whether _/proc_ has been read
 
 # EXIT STATUS
 

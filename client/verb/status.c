@@ -1,7 +1,9 @@
-/* profctl status: the daemon's sampler, rings, model, cost, losses and limits. */
+/* profctl status: the daemon's sampler, rings, model, cost, losses, limits and problems. */
 #include <inttypes.h>
 
+#include "base/log.h"
 #include "client/connection.h"
+#include "client/format/metrics.h"
 #include "client/terminal.h"
 #include "client/verb.h"
 
@@ -104,35 +106,89 @@ static void put_resources(Buffer *out, Style style, json_object *status) {
                   count_of(cost, "helpers", "helper").text);
 }
 
-static int run(const Options *options) {
-    _cleanup_(connection_freep) Connection *connection = NULL;
+static const char *problem_at(json_object *problems, size_t i) {
+    return json_as_string(json_object_array_get_idx(problems, i)) ?: "";
+}
+
+static void put_problems(Buffer *out, Style style, json_object *problems) {
+    for (size_t i = 0; i < json_length(problems); i++) {
+        put_coloured(out, style, COLOUR_RED, "%-*s", LABEL_WIDTH, i ? "" : "Problems");
+        put_inert(out, problem_at(problems, i));
+        buffer_put_char(out, '\n');
+    }
+}
+
+static int print_text(json_object *status) {
     _cleanup_(buffer_deinit) Buffer out = {};
     Style style = terminal_style(STDOUT_FILENO);
-    json_object *reply;
-
-    int r = connection_open(options->socket, &connection);
-    if (r >= 0)
-        r = connection_call(connection, "GetStatus", json_object_new_object(), &reply);
-    if (r < 0)
-        return r;
-
-    json_object *status = json_get(reply, "status");
-    if (options->json)
-        return terminal_print_json(status);
 
     put_identity(&out, style, status);
+    put_problems(&out, style, json_get(status, "problems"));
     put_resources(&out, style, status);
     put_quantities(&out, style, "Losses", json_get(status, "losses"));
     put_quantities(&out, style, "Limits", json_get(status, "limits"));
     return terminal_print(&out);
 }
 
+static int print_metrics(json_object *status) {
+    _cleanup_(buffer_deinit) Buffer out = {};
+
+    metrics_put(&out, status);
+    return terminal_print(&out);
+}
+
+typedef int Printer(json_object *status);
+
+/* Gives NULL for --check alone. */
+static int choose_printer(const Options *options, Printer **ret) {
+    static const struct {
+        const char *name;
+        Printer *print;
+    } printers[] = {{"text", print_text}, {"json", terminal_print_json}, {"prometheus", print_metrics}};
+    const char *name = options->status_format ?: options->json ? "json" : options->check ? NULL : "text";
+
+    if (options->json && !streq(name, "json"))
+        return log_error_errno(EINVAL, "--json contradicts --format %s. Give one of them.", name);
+    *ret = NULL;
+    ARRAY_FOREACH(printer, printers)
+        if (name && streq(name, printer->name))
+            *ret = printer->print;
+    if (name && !*ret)
+        return log_error_errno(EINVAL, "Unknown format \"%s\". Use text, json or prometheus.", name);
+    return 0;
+}
+
+static int check(json_object *problems) {
+    for (size_t i = 0; i < json_length(problems); i++)
+        log_warning("%s", problem_at(problems, i));
+    return json_length(problems) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int run(const Options *options) {
+    _cleanup_(connection_freep) Connection *connection = NULL;
+    Printer *print = NULL;
+    json_object *reply;
+
+    int r = choose_printer(options, &print);
+    if (r >= 0)
+        r = connection_open(options->socket, &connection);
+    if (r >= 0)
+        r = connection_call(connection, "GetStatus", json_object_new_object(), &reply);
+    if (r < 0)
+        return r;
+
+    json_object *status = json_get(reply, "status");
+    r = print ? print(status) : 0;
+    return r >= 0 && options->check ? check(json_get(status, "problems")) : r;
+}
+
 const Verb verb_status = {
     .name = "status",
     .summary = "Show the daemon's sampler, cost, losses and limits",
-    .usages = {"[--json]"},
+    .usages = {"[--json | --format FORMAT] [--check]"},
     .examples = {{"Check on the daemon", "profctl status"},
-                 {"See which sampler is in use", "profctl status --json | jq -r .sampler"}},
-    .groups = OPTIONS_LISTING,
+                 {"See which sampler is in use", "profctl status --json | jq -r .sampler"},
+                 {"Print metrics for Prometheus", "profctl status --format prometheus"}},
+    .groups = OPTIONS_LISTING | OPTIONS_STATUS,
     .run = run,
 };

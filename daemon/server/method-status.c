@@ -91,6 +91,8 @@ static json_object *problems_to_json(const Profiler *profiler, const PoolUsage *
         {helpers->n_mismatched > 0, "A helper program is of another version than the daemon. Restart profd."},
         {profiler->config_rejected,
          "The last reload was rejected, so the old configuration is in use. Run 'profd --check-config'."},
+        {profiler->collector->cpu_error < 0,
+         "Some online CPU is not being sampled. The daemon's log says why."},
         {kernel_symbols_error(profiler->kernel) < 0,
          "Kernel symbols cannot be read. Give profd CAP_SYSLOG, with kernel.kptr_restrict below 2."},
         {loss_ns && monotonic_ns() - loss_ns < LOSS_RECENT_NS,

@@ -50,8 +50,9 @@ static int add_notes(const Session *session, Profile *profile) {
     if (r >= 0 && session->n_hidden)
         r = profile_add_note(profile, "%s", session_describe_hidden(session, (char[HIDDEN_TEXT_SIZE]){}));
     if (r >= 0 && session->n_throttled)
-        r = profile_add_note(profile, "The kernel throttled the timer, so there are fewer samples than the "
-                                      "frequency implies. Lower -F.");
+        r = profile_add_note(
+            profile, "The kernel throttled the timer, so there are fewer samples than the "
+                     "frequency implies. Lower -F, or have kernel.perf_event_max_sample_rate raised.");
     if (r >= 0 && kernel_error < 0 && !session->user_only)
         r = profile_add_note(profile,
                              "Kernel functions have no names, because profd cannot read /proc/kallsyms: %s.",

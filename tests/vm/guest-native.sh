@@ -25,11 +25,10 @@ native_dpkg_status() {
                  /^(Version|Architecture|Provides|Maintainer|Description):|^$/p'
 }
 
-# native_stage ARCH DEB ROOT PACKAGE... Only root may own files, so this needs none of the packages' scripts.
+# native_stage ARCH DEB ROOT does by hand the little that the system needs from its packages' scripts.
 native_stage() {
-    local arch=$1 deb=$2 root=$3 dir=$VM_CACHE/$1
+    local deb=$2 root=$3 dir=$VM_CACHE/$1
     local tests=$root/opt/tests
-    shift 3
 
     rm -rf "$root"
     cp -al "$dir/system" "$root"
@@ -41,7 +40,7 @@ native_stage() {
     ln -s ../run "$root/var/run"
 
     mkdir -p "$root/var/lib/dpkg/info" "$root/etc/systemd/system" "$tests"
-    native_dpkg_status "$arch" "$@" >"$root/var/lib/dpkg/status"
+    cp "$dir/dpkg-status" "$root/var/lib/dpkg/status"
     sed -n 's/^Package: \(.*\)/\1.list/p' "$root/var/lib/dpkg/status" | (cd "$root/var/lib/dpkg/info" && xargs touch)
 
     cp "$deb" "$tests/profd.deb"
@@ -59,9 +58,13 @@ native_run() {
 
     mapfile -t packages < <(printf '%s\n' "${NATIVE_PACKAGES[@]}" && native_dependencies "$deb")
     vm_fetch "$arch" "$dir/system" "${packages[@]}"
+    if [[ ! $dir/dpkg-status -nt $dir/system.stamp ]]; then
+        native_dpkg_status "$arch" "${packages[@]}" >"$dir/dpkg-status.new"
+        mv "$dir/dpkg-status.new" "$dir/dpkg-status"
+    fi
     vm_fetch_kernel "$arch" "$dir/kernel" "$NATIVE_KERNEL-$arch"
 
-    native_stage "$arch" "$deb" "$dir/root" "${packages[@]}"
+    native_stage "$arch" "$deb" "$dir/root"
     vm_pack "$dir/root" "$dir/initramfs"
     vm_boot "$arch" "$dir/kernel/vmlinuz" "$dir/initramfs" "$dir/console.log" "${arguments[*]}" -smp 3 || status=$?
     vm_count "$dir/console.log" "$status"

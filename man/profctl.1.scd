@@ -222,6 +222,20 @@ These go before or after the verb.
 *--version*
 	Show the version.
 
+# NAMES
+
+A function is named by its symbol: of several, the one that people know (*read*,
+not *\_\_GI\_\_\_libc_read*). C++ and Rust names are demangled, without parameter
+list or hash. The parts and copies that a compiler makes of a function, such as
+*parse.cold*, count as that function. Symbols come from the binary, its debug
+file or its MiniDebugInfo.
+
+Inlined functions, files and lines come from DWARF, in the binary or in its debug
+file. A debug file or *dwz*(1) file counts only if its build ID matches, or, for
+a binary without one, its checksum. DWARF that is corrupt, too large, compressed
+with anything but zlib, or without its dwz file is left out, and a note says so.
+Split DWARF (*-gsplit-dwarf*) gives lines but no inlined functions.
+
 # FORMATS
 
 An address without a symbol is shown as *libfoo.so+0x1a30*. The number is the

@@ -51,6 +51,7 @@ static void choose_addresses(Trial *trial, const Lab *lab) {
     char path[PATH_MAX];
     unsigned seed = 11;
 
+    assert(trial->functions.n > 0);
     ARRAY_FOREACH(address, trial->addresses) {
         const Function *function = &trial->functions.items[(size_t)rand_r(&seed) % trial->functions.n];
         *address = function->start + (uint64_t)rand_r(&seed) % function->size;

@@ -95,7 +95,11 @@ static int run(const Options *options) {
     _cleanup_(profile_freep) Profile *profile = NULL;
     _cleanup_(buffer_deinit) Buffer text = {};
 
-    int r = finder_init(&archive.finder, &options->debug_dirs) ?: input_load_with_text(options->input, &text, &profile) ?: store_profile(&archive, options->input, &text);
+    int r = finder_init(&archive.finder, &options->debug_dirs);
+    if (r >= 0)
+        r = input_load_with_text(options->input, &text, &profile);
+    if (r >= 0)
+        r = store_profile(&archive, options->input, &text);
     if (r < 0)
         return r;
 

@@ -106,7 +106,7 @@ static void enter_private_network(void) {
 
 /* Each has a cache of its own, because the library also remembers that a file was not there yet. */
 #define client_of_server(...)                                                                                \
-    run(ALICE, "/usr/bin/env", "DEBUGINFOD_URLS=http://127.0.0.1:" PORT,                                     \
+    run(ALICE, "/usr/bin/env", text_of("DEBUGINFOD_URLS=http://127.0.0.1:%s", PORT),                         \
         text_of("DEBUGINFOD_CACHE_PATH=%s/cache-%" PRIu64, user_home(ALICE), monotonic_ns()),                \
         install_client(), __VA_ARGS__)
 

@@ -10,6 +10,7 @@
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
 /* From uc_stack to the interrupted stack pointer, in a signal's ucontext. */
 #define UCONTEXT_STACK_TO_SP_BYTES 144
+#define GO_KEEPS_G_IN_TLS 1
 #elif defined(__TARGET_ARCH_arm64)
 #define PT_REGS_WORDS 34
 #define PT_REGS_FP_WORD 29
@@ -18,6 +19,7 @@
 #define RED_ZONE_BYTES 0
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
 #define UCONTEXT_STACK_TO_SP_BYTES 416
+#define GO_KEEPS_G_IN_TLS 0
 #else
 #error "profd supports x86-64 and arm64"
 #endif

@@ -3,6 +3,7 @@
 #include <linux/bpf.h>
 
 #include "daemon/bpf/arch.bpf.h"
+#include "daemon/bpf/go.bpf.h"
 #include "daemon/bpf/identity.bpf.h"
 #include "daemon/bpf/shared.h"
 
@@ -37,6 +38,7 @@ typedef struct Scratch {
     } piece;
     /* The state of the loops. In a map, the verifier need not follow its values. */
     __u64 at, end, page_wise_until, found;
+    GoStacks go;
 } Scratch;
 
 typedef struct Loop {
@@ -184,11 +186,23 @@ static __always_inline __u64 nearer_top(__u64 sp, __u64 top, __u64 candidate) {
                                                                                                  : top;
 }
 
+static __always_inline void copy_goroutine(Loop *loop) {
+    Scratch *s = loop->scratch;
+    __u64 sp = s->go.resume_sp, top = nearer_top(sp, 0, s->go.resume_top);
+
+    s->sample.head.resume_sp = sp;
+    s->sample.head.resume_pc = s->go.resume_pc;
+    if (!top)
+        s->sample.head.copy_end = COPY_TOP_UNKNOWN;
+    copy_range(loop, sp, top ? top : sp + BOUNDED_COPY_BYTES);
+}
+
 static __always_inline void copy_user_stack(void *context, Scratch *s, struct task_struct *task) {
     SampleHead *head = &s->sample.head;
     Loop loop = {context, s, task->sas_ss_sp, task->sas_ss_size};
     __u64 sp = head->pt_regs[PT_REGS_SP_WORD], signal_top = loop.signal_stack + loop.signal_stack_size;
 
+    bpf_probe_read_user(head->code, sizeof(head->code), (void *)head->pt_regs[PT_REGS_PC_WORD]);
     head->copy_end = COPY_AT_TOP;
     if (sp > loop.signal_stack && nearer_top(sp, 0, signal_top)) {
         copy_range(&loop, sp, signal_top);
@@ -199,13 +213,21 @@ static __always_inline void copy_user_stack(void *context, Scratch *s, struct ta
             return;
     }
 
+    s->go = (GoStacks){};
+    go_find_stacks(THREAD_POINTER(task), sp, &s->go);
+
     /* The entry code may still have its stack pointer at start_stack, or just above it. */
     __u64 top = nearer_top(sp, nearer_top(sp, 0, task->mm->start_stack + 16), THREAD_POINTER(task));
+    if (s->go.top)
+        top = nearer_top(sp, 0, s->go.top);
     if (!top)
         head->copy_end = COPY_TOP_UNKNOWN;
     copy_range(&loop, sp, top ? top : sp + BOUNDED_COPY_BYTES);
 
-    if (head->copy_end == COPY_TOP_UNKNOWN) {
+    if (s->go.resume_sp && head->copy_end == COPY_AT_TOP)
+        copy_goroutine(&loop);
+    else if (head->copy_end == COPY_TOP_UNKNOWN || (s->go.needs_links && head->copy_end == COPY_AT_TOP)) {
+        head->copy_end = COPY_TOP_UNKNOWN;
         s->at = head->pt_regs[PT_REGS_FP_WORD];
         s->found = 0;
         bpf_loop(FRAME_LINKS_MAX, link_step, &loop, 0);
@@ -238,6 +260,7 @@ int on_timer(void *context) {
     head->lane = lane;
     head->copy_end = COPY_NO_USER_STACK;
     head->n_pieces = 0;
+    head->resume_sp = 0;
     bpf_get_current_comm(head->comm, sizeof(head->comm));
     bpf_probe_read_kernel(head->pt_regs, PT_REGS_WORDS * 8, (void *)bpf_task_pt_regs(task));
 

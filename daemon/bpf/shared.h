@@ -12,9 +12,10 @@
 
 #define STACK_COPY_MAX_BYTES (1024 * 1024UL)
 #define PIECE_MAX_BYTES (24 * 1024UL)
-/* Page by page, of a signal stack and of the thread's own, and the frame links. */
+/* Page by page, of two stacks (the thread's own, and a signal's or a goroutine's), and the frame links. */
 #define PIECES_MAX (2 * (STACK_COPY_MAX_BYTES / 4096 + 2) + 1)
 #define FRAME_LINKS_MAX 1024
+#define SAMPLE_CODE_BYTES 32
 #define KERNEL_FRAMES_MAX 127
 #define PT_REGS_MAX_WORDS 34
 
@@ -42,6 +43,8 @@ typedef enum CopyEnd {
 
 typedef struct SampleHead {
     __u64 process_start_ns;
+    __u64 resume_sp, resume_pc; /* these and the code are as in Snapshot */
+    __u8 code[SAMPLE_CODE_BYTES];
     __u32 pid, tid;
     __u32 lane;
     __u32 copy_end;

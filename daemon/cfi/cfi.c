@@ -1,5 +1,6 @@
-/* Finds what an ELF file says about its code, and feeds it to the builder in order of authority: .eh_frame,
- * then .debug_frame, then what the code itself shows where neither speaks. Section headers are optional. */
+/* Finds what an ELF file says about its code, and feeds it to the builder in order of authority: Go's
+ * tables, .eh_frame, then .debug_frame, then what the code itself shows where neither speaks. Section headers
+ * are optional. */
 #include "daemon/cfi/cfi.h"
 
 #include <gelf.h>
@@ -7,6 +8,7 @@
 
 #include "daemon/cfi/arch.h"
 #include "daemon/cfi/entries.h"
+#include "daemon/cfi/go-rules.h"
 #include "daemon/cfi/infer.h"
 #include "daemon/cfi/roots.h"
 
@@ -141,6 +143,12 @@ static bool read_debug_frame(Source *source) {
     return entries_read(&source->builder, &entries, UINT64_MAX);
 }
 
+static bool read_go_table(Source *source) {
+    GoTable table;
+
+    return !go_table_open(source->elf, &table) || go_add_rules(&source->builder, &table);
+}
+
 static bool is_plt(const char *name) {
     return streq(name, ".plt") || startswith(name, ".plt.") || streq(name, ".iplt");
 }
@@ -236,6 +244,7 @@ int cfi_build_table(Elf *elf, Buffer *out, const char **ret_note) {
     builder_init(&source.builder);
     read_segments(&source);
     if (is_native(&source.header)) {
+        source.corrupt |= !read_go_table(&source);
         source.corrupt |= !read_eh_frame(&source);
         source.corrupt |= !read_debug_frame(&source);
         r = read_code(&source);

@@ -185,6 +185,9 @@ static bool decode_bpf_head(Cursor *body, size_t n_pieces, Record *record) {
     sample->process_start_ns = head.process_start_ns;
     memcpy(sample->comm, head.comm, COMM_SIZE - 1);
     sample->n_kernel_frames = head.n_kernel_frames;
+    sample->user.resume_sp = head.resume_sp;
+    sample->user.resume_pc = head.resume_pc;
+    memcpy(sample->user.code, head.code, MIN(sizeof(head.code), sizeof(sample->user.code)));
     sample->user.beyond_end = head.n_pieces == n_pieces ? causes[head.copy_end] : TRUNCATION_LOST;
 
     Cursor pt_regs = cursor_of(head.pt_regs, sizeof(head.pt_regs));

@@ -40,6 +40,35 @@ static const uint8_t perf_order[] = {RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, RIP
 
 const uint64_t arch_perf_register_mask = PERF_BITS(AX, IP) | PERF_BITS(CS, CS) | PERF_BITS(R8, R15);
 
+#define PUSH_RBP "\x55"
+#define ANY_4_BYTES "????"
+#define RET "\xc3"
+/* HotSpot touches the pages below a frame before it builds it, and polls after it has taken it down. */
+#define TOUCH_STACK "\x89\x84\x24" ANY_4_BYTES
+#define COMPARE_RSP "\x49\x3b\xa7" ANY_4_BYTES
+#define JUMP_IF_ABOVE "\x0f\x87" ANY_4_BYTES
+
+#define RETURNS_FROM(depth)                                                                                  \
+    {                                                                                                        \
+        .kind = RULE_STEP, .kept = 1 << RBP,                                                                 \
+        .cfa = {.kind = LOCATION_IS_REGISTER, .operand = RSP, .offset = (depth)}, .return_address = {        \
+            .kind = LOCATION_AT_CFA,                                                                         \
+            .offset = -8                                                                                     \
+        }                                                                                                    \
+    }
+
+static const FramelessCode frameless[] = {
+    {PUSH_RBP "\x48\x89\xe5", RETURNS_FROM(8)},
+    {PUSH_RBP "\x48\x8b\xec", RETURNS_FROM(8)},
+    {"\x48\x89\xe5", RETURNS_FROM(16)}, /* mov %rsp, %rbp, in its two encodings */
+    {"\x48\x8b\xec", RETURNS_FROM(16)},
+    {RET, RETURNS_FROM(8)},
+    {"\xc2", RETURNS_FROM(8)}, /* a return that pops arguments */
+    {TOUCH_STACK PUSH_RBP, RETURNS_FROM(8)},
+    {COMPARE_RSP JUMP_IF_ABOVE RET, RETURNS_FROM(8)},
+    {JUMP_IF_ABOVE RET, RETURNS_FROM(8)},
+};
+
 const ArchUnwind arch_unwind = {
     .sp = RSP,
     .fp = RBP,
@@ -51,6 +80,8 @@ const ArchUnwind arch_unwind = {
                     .cfa = {.kind = LOCATION_IS_REGISTER, .operand = RBP, .offset = 16},
                     .return_address = {.kind = LOCATION_AT_CFA, .offset = -8}},
     .record_save = {.kind = LOCATION_AT_CFA, .target = RBP, .offset = -16},
+    .frameless = frameless,
+    .n_frameless = ELEMENTSOF(frameless),
 };
 
 static bool registers_read(Cursor *cursor, const uint8_t *order, size_t n, Registers *ret) {

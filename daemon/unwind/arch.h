@@ -26,6 +26,12 @@ uint64_t arch_stack_pointer(const Registers *registers);
 /* Removes a pointer authentication code, if there is one. */
 uint64_t arch_strip_signature(uint64_t return_address);
 
+/* Instructions in generated code at which the frame pointer is still, or again, the caller's. */
+typedef struct FramelessCode {
+    const char *pattern; /* bytes, where '?' is any */
+    Rule rule;           /* without saves */
+} FramelessCode;
+
 typedef struct ArchUnwind {
     unsigned sp, fp;
     unsigned pc;     /* the number by which expressions ask for the program counter */
@@ -34,6 +40,8 @@ typedef struct ArchUnwind {
     /* Steps over a frame record, the two words that the frame pointer points to. It has this one save. */
     Rule record_rule;
     Location record_save;
+    const FramelessCode *frameless;
+    size_t n_frameless;
 } ArchUnwind;
 
 extern const ArchUnwind arch_unwind;

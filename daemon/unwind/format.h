@@ -58,6 +58,16 @@ enum {
     RULE_FLAG_SIGNAL = 1 << 0,
     /* Just after clone(), where two threads run the same code. For the new one this is the root. */
     RULE_FLAG_CLONED = 1 << 1,
+    /* The "call" was staged by a runtime: the caller was interrupted. */
+    RULE_FLAG_INJECTED = 1 << 2,
+    /* A return address to here was planted by a runtime. */
+    RULE_FLAG_PLANTED = 1 << 3,
+    /* The caller may be on another stack. */
+    RULE_FLAG_SWITCHED = 1 << 4,
+    /* The rule speaks of the stack pointer and program counter that the goroutine was left with. */
+    RULE_FLAG_RESUMES = 1 << 5,
+    /* The thread has let go of the goroutine that it came from: a caller that would resume it is the root. */
+    RULE_FLAG_DETACHED = 1 << 6,
 };
 
 /* The caller's stack pointer is the CFA, unless a save says otherwise. Registers that are neither kept nor

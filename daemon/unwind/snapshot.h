@@ -27,6 +27,10 @@ typedef struct Snapshot {
      * pointer. */
     const FrameLink *links;
     size_t n_links;
+    /* Where a goroutine goes on, if the thread has switched from it to its system stack; else 0. */
+    uint64_t resume_sp, resume_pc;
+    /* The bytes at the program counter, or zeros. */
+    uint8_t code[32];
     /* What to blame when a walk needs bytes above the last piece. */
     Truncation beyond_end;
 } Snapshot;

@@ -6,12 +6,16 @@
 
 /* Stacks go back and forth between a few files. */
 #define RECENT_CODES 4
-/* Only a handler on a signal stack can lie above the code that it interrupted. */
+/* Only code on another stack, a signal's or a runtime's, can lie above its caller. */
 #define DESCENTS_MAX 4
+/* More than an interpreter's frame takes. */
+#define SKIP_SEARCH_BYTES 1024
 
 typedef struct Walk {
     Machine machine;
-    bool interrupted; /* the program counter is the next instruction, not a return address */
+    bool interrupted;   /* the program counter is the next instruction, not a return address */
+    bool is_detached;   /* see RULE_FLAG_DETACHED */
+    uint64_t resume_sp; /* 0 once it is used */
     unsigned n_descents, expression_steps_left;
 
     CodeLocator *locate;
@@ -75,8 +79,10 @@ static bool check_progress(Walk *walk, const Rule *rule, uint64_t caller_sp) {
 
     if (caller_sp > sp)
         return true;
-    if (rule->flags & RULE_FLAG_SIGNAL)
+    if (rule->flags & (RULE_FLAG_SIGNAL | RULE_FLAG_SWITCHED))
         return caller_sp != sp && walk->n_descents++ < DESCENTS_MAX;
+    if (rule->flags & RULE_FLAG_RESUMES)
+        return caller_sp == sp;
     /* Code that has called nothing may hold its return address in a register, as vfork() does. */
     return caller_sp == sp && walk->interrupted && rule->return_address.kind == LOCATION_IS_REGISTER;
 }
@@ -139,17 +145,65 @@ static Truncation step(Walk *walk, const UnwindTable *table, const Rule *rule, c
         return failure;
 
     walk->machine.registers.pc = arch_strip_signature(pc);
-    walk->interrupted = rule->flags & RULE_FLAG_SIGNAL;
+    walk->interrupted = rule->flags & (RULE_FLAG_SIGNAL | RULE_FLAG_INJECTED);
+    walk->is_detached |= rule->flags & RULE_FLAG_DETACHED;
     return TRUNCATION_NONE;
 }
 
-/* Generated code cannot be inspected, so a frame pointer that points into the live stack is believed. */
-static Truncation step_by_frame_pointer(Walk *walk) {
-    uint64_t fp = 0;
-    Truncation failure = machine_register(&walk->machine, arch_unwind.fp, &fp);
+static bool code_matches(const Snapshot *snapshot, const char *pattern) {
+    for (size_t i = 0; pattern[i]; i++)
+        if (i == sizeof(snapshot->code) || (pattern[i] != '?' && (uint8_t)pattern[i] != snapshot->code[i]))
+            return false;
+    return true;
+}
 
-    if (failure == TRUNCATION_NONE) {
-        if (fp % sizeof(fp) != 0 || fp < arch_stack_pointer(&walk->machine.registers))
+/* In a prologue or an epilogue the frame pointer would lead past the caller. */
+static const Rule *find_frameless_rule(const Walk *walk) {
+    const Snapshot *snapshot = walk->machine.snapshot;
+
+    if (!walk->interrupted || walk->machine.registers.pc != snapshot->registers.pc)
+        return NULL;
+    for (size_t i = 0; i < arch_unwind.n_frameless; i++)
+        if (code_matches(snapshot, arch_unwind.frameless[i].pattern))
+            return &arch_unwind.frameless[i].rule;
+    return NULL;
+}
+
+static bool is_generated(const Walk *walk, uint64_t address) {
+    return walk->locate(walk->userdata, address).kind == CODE_ANONYMOUS;
+}
+
+/* By default HotSpot's compiled code saves the frame pointer but does not set it, which leaves it with the
+ * interpreter's or the entry stub's frame further up. The sign is a record in between that leads there too.
+ * Since unused slots can hold old records, that frame must also be in a call: two words below its record, the
+ * interpreter then has its stack pointer, and the stub has its callee. */
+static bool skips_frames(const Walk *walk, uint64_t fp) {
+    uint64_t sp = arch_stack_pointer(&walk->machine.registers), word;
+    Machine machine = walk->machine;
+
+    if (machine_read_word(&machine, fp - 2 * sizeof(fp), &word) != TRUNCATION_NONE ||
+        !((word >= sp && word < fp) || is_generated(walk, word)))
+        return false;
+
+    for (uint64_t depth = 2 * sizeof(fp); depth <= MIN(fp - sp, SKIP_SEARCH_BYTES); depth += sizeof(fp))
+        if (machine_read_word(&machine, fp - depth, &word) == TRUNCATION_NONE && word == fp &&
+            machine_read_word(&machine, fp - depth + sizeof(fp), &word) == TRUNCATION_NONE &&
+            is_generated(walk, word))
+            return true;
+    return false;
+}
+
+/* Generated code has no tables, so a frame pointer into the live stack is believed unless something speaks
+ * against it. */
+static Truncation step_generated(Walk *walk) {
+    const Rule *rule = find_frameless_rule(walk);
+    uint64_t fp = 0;
+    Truncation failure =
+        rule ? step(walk, NULL, rule, NULL) : machine_register(&walk->machine, arch_unwind.fp, &fp);
+
+    if (!rule && failure == TRUNCATION_NONE) {
+        if (fp % sizeof(fp) != 0 || fp < arch_stack_pointer(&walk->machine.registers) ||
+            skips_frames(walk, fp))
             return TRUNCATION_NO_CFI;
         failure = step(walk, NULL, &arch_unwind.record_rule, &arch_unwind.record_save);
     }
@@ -162,25 +216,35 @@ static bool is_root(Walk *walk, const Rule *rule) {
     if (rule->flags & RULE_FLAG_CLONED)
         return machine_register(&walk->machine, arch_unwind.result, &result) == TRUNCATION_NONE &&
                result == 0;
-    return rule->kind == RULE_ROOT;
+    return rule->kind == RULE_ROOT || (rule->flags & RULE_FLAG_RESUMES && walk->is_detached);
+}
+
+/* Goes over to the goroutine's stack, if the sampler found it. */
+static bool resume(Walk *walk) {
+    if (!walk->resume_sp)
+        return false;
+    walk->machine.registers.values[arch_unwind.sp] = walk->resume_sp;
+    walk->machine.registers.pc = walk->machine.snapshot->resume_pc;
+    walk->resume_sp = 0;
+    return true;
 }
 
 /* Moves on to the caller, or returns false with the way the stack ends. */
 static bool walk_leave(Walk *walk, const Code *code, uint64_t address, Frame *frame, Truncation *ret_end) {
     if (code->kind == CODE_ANONYMOUS)
-        *ret_end = step_by_frame_pointer(walk);
+        *ret_end = step_generated(walk);
     else if (code->kind == CODE_UNREADABLE)
         *ret_end = TRUNCATION_NO_FILE;
     else {
         const Rule *rule = unwind_table_rule(code->table, address - code->bias);
 
-        if (rule->flags & RULE_FLAG_SIGNAL && !walk->interrupted)
+        if (rule->flags & (RULE_FLAG_SIGNAL | RULE_FLAG_PLANTED) && !walk->interrupted)
             frame->role = FRAME_TRAMPOLINE;
         if (is_root(walk, rule)) {
             *ret_end = TRUNCATION_NONE;
             return false;
         }
-        *ret_end = rule->kind == RULE_STEP
+        *ret_end = rule->kind == RULE_STEP && (!(rule->flags & RULE_FLAG_RESUMES) || resume(walk))
                        ? step(walk, code->table, rule, unwind_table_saves(code->table, rule))
                        : TRUNCATION_NO_CFI;
     }
@@ -190,6 +254,7 @@ static bool walk_leave(Walk *walk, const Code *code, uint64_t address, Frame *fr
 int unwind(const Snapshot *snapshot, CodeLocator *locate, void *userdata, Frame *frames, Unwound *ret) {
     Walk walk = {
         .interrupted = true,
+        .resume_sp = snapshot->resume_sp,
         .expression_steps_left = EXPRESSION_STEPS_MAX,
         .locate = locate,
         .userdata = userdata,

@@ -1,5 +1,6 @@
 #include "daemon/worker/names.h"
 #include "daemon/worker/debug-info.h"
+#include "daemon/worker/go.h"
 #include "daemon/worker/symbols.h"
 
 #define NO_LINES ", so inlined functions and lines are missing"
@@ -10,6 +11,7 @@ struct Names {
     const Image *binary;
     SideFiles sides;
     Symbols symbols;
+    GoTable go;
     const Image *dwarf_image; /* NULL if there is no DWARF, or it is of no use */
     DebugInfo *debug_info;    /* NULL until it is wanted */
     const char *note;         /* or NULL */
@@ -32,6 +34,7 @@ static int read_files(Names *names, const FdSet *parcels) {
     if (r < 0)
         return r;
 
+    go_table_open(names->binary->elf, &names->go);
     r = symbols_init(&names->symbols, names->binary, names->sides.debug);
     if (r == -EBADMSG) {
         add_note(names, "the symbol table is corrupt");
@@ -120,6 +123,9 @@ static int find_sources(Names *names, uint64_t address, SourceChain *chain) {
 
 int names_put_sources(Names *names, uint64_t address, Buffer *reply) {
     SourceChain chain;
+
+    if (go_put_sources(&names->go, address, reply))
+        return buffer_status(reply);
 
     int r = find_sources(names, address, &chain);
     if (r < 0)

@@ -1,0 +1,9 @@
+/* Names for Go code. */
+#pragma once
+
+#include "base/buffer.h"
+#include "daemon/cfi/go-table.h"
+
+/* Appends what the reply to WORKER_NAME holds for one address, or returns false if it is not Go code. A
+ * zeroed table has none. */
+bool go_put_sources(const GoTable *table, uint64_t address, Buffer *reply);

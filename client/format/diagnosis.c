@@ -2,6 +2,7 @@
 
 #include "client/format/diagnosis.h"
 #include "client/format/human.h"
+#include "client/format/runtimes.h"
 
 /* A target that used less of one CPU was idle. */
 #define IDLE_PERCENT 1
@@ -34,7 +35,7 @@ static void put_cpu_cause(Buffer *out, const ProfileInfo *info) {
         buffer_printf(out, "the target used %s of CPU: raise -F or record for longer", used.text);
 }
 
-bool put_diagnosis(Buffer *out, const Profile *profile) {
+static bool put_thinness(Buffer *out, const Profile *profile) {
     const ProfileInfo *info = &profile->info;
     uint64_t samples = profile_totals(profile).samples;
 
@@ -62,4 +63,8 @@ bool put_diagnosis(Buffer *out, const Profile *profile) {
         buffer_put_text(out, "the target was rarely on a CPU: raise -F or record for longer");
     buffer_put_char(out, '.');
     return true;
+}
+
+bool put_diagnosis(Buffer *out, const Profile *profile) {
+    return put_thinness(out, profile) || put_runtime_advice(out, profile);
 }

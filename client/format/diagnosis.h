@@ -10,5 +10,6 @@
 /* Appends "980 samples, 0 lost, 2 truncated", and whatever else went missing. */
 void put_counts(Buffer *out, const Profile *profile);
 
-/* If the profile is empty or thin, appends one sentence with the cause and the remedy, and returns true. */
+/* If the profile is empty or thin, or a language's runtime hides the program's functions, appends the cause
+ * and the remedy, and returns true. */
 bool put_diagnosis(Buffer *out, const Profile *profile);

@@ -67,3 +67,42 @@ Test(diagnosis, quantities_change_unit_at_the_boundary) {
     assert_text(human_size(1536).text, "1.5 KiB");
     assert_text(human_size(UINT64_MAX).text, "16.0 EiB");
 }
+
+/* Samples in a frame of that file, or in generated code that it called. */
+static void add_samples(const char *path, bool is_jit, bool is_named, uint64_t count) {
+    ProfileFrame outer = sketch_frame(profile, "run"), inner = sketch_frame(profile, "generated");
+
+    outer.file = sketch_file(profile, path);
+    inner.kind = FRAME_JIT;
+    inner.source = is_named ? inner.source : PROFILE_NONE;
+    uint32_t node = sketch_node(profile, PROFILE_NONE, outer);
+    sketch_stack(profile,
+                 (ProfileStack){.node = is_jit ? sketch_node(profile, node, inner) : node, .count = count});
+}
+
+Test(diagnosis, nameless_generated_code_gets_the_flag_of_its_runtime) {
+    add_samples("/usr/lib/libnode.so.108", true, false, 100);
+    assert_diagnosis((ProfileInfo){}, "--perf-basic-prof");
+    assert_lacks(buffer_text(&out), "-XX:");
+    assert_lacks(buffer_text(&out), "/tmp/perf-PID.map");
+    add_samples("/opt/jdk/lib/server/libjvm.so", true, false, 100);
+    assert_diagnosis((ProfileInfo){}, "-XX:+DumpPerfMapAtExit");
+    add_samples("/opt/dotnet/libcoreclr.so", true, false, 100);
+    assert_diagnosis((ProfileInfo){}, "DOTNET_PerfMapEnabled=1");
+    add_samples("/bin/nodelay", true, false, 100);
+    assert_diagnosis((ProfileInfo){}, "/tmp/perf-PID.map");
+}
+
+Test(diagnosis, named_generated_code_needs_no_advice) {
+    add_samples("/usr/bin/node", true, true, 100);
+    add_samples("/usr/bin/python3.12", true, true, 100);
+    cr_assert_not(put_diagnosis(&out, profile));
+}
+
+Test(diagnosis, an_interpreter_is_mentioned_from_a_twentieth_of_the_samples) {
+    sketch_samples(profile, "f", 95);
+    add_samples("/usr/bin/python3.11", false, false, 4);
+    cr_assert_not(put_diagnosis(&out, profile));
+    add_samples("/usr/lib/libpython3.11.so.1.0", false, false, 1);
+    assert_diagnosis((ProfileInfo){}, "the Python interpreter's own");
+}

@@ -8,6 +8,7 @@ BUILD_PACKAGES=(
     libxxhash-dev libcapstone-dev libdebuginfod-dev liblzma-dev libiberty-dev
 )
 TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
+TEST_PACKAGES+=(golang-go default-jdk-headless)
 DEB_PACKAGES=(debhelper)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck)
 FUZZ_PACKAGES=(libclang-rt-dev)
@@ -301,6 +302,9 @@ task_lint() {
     ninja -C build -t targets all | sed -n 's/^\([^./][^:]*\.h\): CUSTOM_COMMAND.*/\1/p' | xargs -r ninja -C build >&2
 
     clang-format --dry-run -Werror "${files[@]}" || status=1
+    [[ -z $(gofmt -d tests/workloads/go | tee /dev/stderr) ]] || status=1
+    (cd tests/workloads/go && go vet) || status=1
+    node --check tests/workloads/jit/chain.js || status=1
     export -f tidy
     # shellcheck disable=SC2016  # The inner shell expands it.
     printf '%s\n' "${files[@]}" | sed -n '/\.c$/p' | xargs -r -n 1 -P "$(nproc)" bash -c 'tidy "$1"' bash || status=1

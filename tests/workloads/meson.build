@@ -57,3 +57,5 @@ foreach name, flags : {'inlined': [], 'inlined-twin': ['-Dinner=wrong']}
     override_options: workload_options,
   )
 endforeach
+subdir('go')
+subdir('jit')

@@ -1,0 +1,176 @@
+/* Generated code: that of a small generator, whose perf map the tests write, and that of Node.js and a JVM.
+ */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "tests/system/harness/harness.h"
+
+#define GENERATED_CHAIN(outer, inner) FROM_MAIN "work_enter;" outer "_[j];" inner "_[j]"
+#define JAVA_CHAIN                                                                                           \
+    "long Chain.workOuter(long)_[j];long Chain.workInner(long)_[j];long Chain.workSpin(long)_[j]"
+
+typedef struct Target {
+    Process *process;
+    const char *map, *session;
+    const char *outer, *inner; /* the generator's addresses */
+} Target;
+
+static void remove_file(void *path) {
+    unlink(path);
+}
+
+/* Waits for the first line, and then for samples. */
+static Target sample(Process *process) {
+    Target target = {.process = process};
+
+    target.map = fixture_keep(text_of("/tmp/perf-%s.map", pid_of(process)), remove_file);
+    target.outer = process_await_line(process, 0);
+    target.session = session_start(ALICE, "--pid", pid_of(process));
+    session_await_samples(ALICE, target.session, 2 * (uint64_t)RUN_MIN_SAMPLES);
+    return target;
+}
+
+static Target sample_generator(void) {
+    Target target = sample(spawn(ALICE, install_built("tests/workloads/jit/generator")));
+
+    target.inner = process_await_line(target.process, 1);
+    return target;
+}
+
+static void append_to_map(const Target *target, const char *text) {
+    _cleanup_(closep) int fd =
+        open(target->map, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0644);
+
+    CHECK(fd >= 0 && fchown(fd, user_id(ALICE), user_id(ALICE)) == 0 &&
+              write(fd, text, strlen(text)) == (ssize_t)strlen(text),
+          "Cannot write %s: %m", target->map);
+}
+
+static Process *dump(const Target *target) {
+    return check_ok(profctl(ALICE, "dump", target->session, "--format", "folded"));
+}
+
+/* Most samples of the inner function are in its prologue or epilogue, where its caller is easily skipped. */
+TEST_UNDER(bpf, jit, a_map_written_just_before_stop_names_whole_stacks) {
+    Target target = sample_generator();
+
+    append_to_map(&target, text_of("%s 40 outer\n0x%s 0x40 inner\n", target.outer, target.inner));
+    check_chain(session_stop(ALICE, target.session), "inner_[j]", 30, GENERATED_CHAIN("outer", "inner"));
+}
+
+TEST_UNDER(bpf, jit, a_later_entry_wins_once_its_line_is_whole) {
+    Target target = sample_generator();
+
+    append_to_map(&target, text_of("%s 80 old\n%s 40 ne", target.outer, target.inner));
+    Process *early = dump(&target);
+    check_contains(early->err, "half-written");
+    check_present(folded_printed(early), "old_[j]", RUN_MIN_SAMPLES);
+    check_absent(folded_printed(early), "ne_[j]");
+
+    append_to_map(&target, "w\n");
+    Process *late = dump(&target);
+    cr_expect_null(strstr(late->err, "half-written"), "%s", late->err);
+    check_chain(folded_printed(late), "new_[j]", 30, GENERATED_CHAIN("old", "new"));
+}
+
+TEST_DAEMON(jit, the_map_of_an_earlier_process_names_nothing) {
+    Target target = sample_generator();
+    struct timespec long_ago[2] = {{.tv_sec = time(NULL) - 3600}, {.tv_sec = time(NULL) - 3600}};
+
+    append_to_map(&target, text_of("%s 80 stale\n", target.outer));
+    cr_assert_eq(utimensat(AT_FDCWD, target.map, long_ago, 0), 0);
+    Process *result = dump(&target);
+    check_absent(folded_printed(result), "stale_[j]");
+    check_contains(result->err, "JIT frames have no names");
+}
+
+static Target sample_node(const char *flag) {
+    return sample(spawn(ALICE, require_program("/usr/bin/node"), flag, "--no-turbo-inlining",
+                        install_built("tests/workloads/jit/chain.js")));
+}
+
+/* V8's names have the tier before the function, and its place after it. */
+static bool has_node_chain(const FoldedStack *stack) {
+    static const char *const chain[] = {"workRound ", "workOuter ", "workInner ", "workSpin "};
+    const char **frame = stack->frames;
+
+    while (*frame && !strstr(*frame, chain[0]))
+        frame++;
+    ARRAY_FOREACH(function, chain) {
+        if (!*frame || !strstr(*frame, *function) || !endswith(*frame, "_[j]"))
+            return false;
+        frame++;
+    }
+    return !stack->is_truncated && streq(stack->frames[0], "_start");
+}
+
+static void check_node_chain(const Folded *folded) {
+    const Folded *spinning = folded_with_text(folded, "workSpin ");
+    uint64_t n_right = 0;
+
+    for (size_t i = 0; i < spinning->n_stacks; i++)
+        n_right += has_node_chain(&spinning->stacks[i]) ? spinning->stacks[i].count : 0;
+    cr_assert_geq(spinning->samples, RUN_MIN_SAMPLES, "%s", folded_describe(folded));
+    cr_expect_geq(n_right * 100, spinning->samples * 95, "%s", folded_describe(spinning));
+}
+
+TEST_BOTH(jit, node_has_whole_stacks_by_its_perf_map) {
+    check_node_chain(session_stop(ALICE, sample_node("--perf-basic-prof").session));
+}
+
+TEST_UNDER(bpf, jit, node_has_names_and_lines_by_its_jitdump) {
+    const Profile *profile = session_stop_json(ALICE, sample_node("--perf-prof").session);
+    bool has_loop = false;
+
+    VEC_FOREACH(source, &profile->sources)
+        if (source->line && strstr(profile_string(profile, source->function), "workSpin ")) {
+            cr_expect(endswith(profile_string(profile, source->path), "chain.js"));
+            cr_expect(source->line >= 5 && source->line <= 9, "line %" PRIu32, source->line);
+            has_loop |= source->line == 7;
+        }
+    cr_expect(has_loop);
+}
+
+TEST_DAEMON(jit, node_without_a_map_is_told_its_flag) {
+    check_contains(check_ok(profctl(ALICE, "stop", sample_node("--no-perf-basic-prof").session))->out,
+                   "--perf-basic-prof");
+}
+
+/* The JVM writes its map as it exits, and the profile is read after that. */
+static Process *profile_java(const char *frame_pointer, const char *tiers) {
+    require_program(build_path("tests/workloads/jit/Chain.class"));
+    install_built("tests/workloads/jit/Chain.class");
+    Target target = sample(spawn(ALICE, require_program("/usr/bin/java"), frame_pointer, tiers, "-Xbatch",
+                                 "-XX:-Inline", "-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions",
+                                 "-XX:+DumpPerfMapAtExit", "-cp", temp_path(""), "Chain"));
+
+    check_ok(process_finish(target.process));
+    return dump(&target);
+}
+
+TEST_UNDER(bpf, jit, a_jvm_with_frame_pointers_has_whole_stacks) {
+    const Folded *folded =
+        folded_printed(profile_java("-XX:+PreserveFramePointer", "-XX:+TieredCompilation"));
+
+    check_chain(folded, "long Chain.workSpin(long)_[j]", RUN_MIN_SAMPLES, "*;" JAVA_CHAIN ";...");
+}
+
+/* The first compiler leaves the frame pointer alone, so it looks valid but leads past every compiled caller.
+ */
+TEST_UNDER(bpf, jit, a_jvm_without_frame_pointers_is_truncated_rather_than_wrong) {
+    Process *result = profile_java("-XX:-PreserveFramePointer", "-XX:TieredStopAtLevel=1");
+    const Folded *spinning = folded_with_frame(folded_printed(result), "long Chain.workSpin(long)_[j]");
+
+    cr_assert_geq(spinning->samples, RUN_MIN_SAMPLES);
+    cr_expect_eq(folded_with_text(spinning, "Interpreter_[j];long Chain.workSpin")->samples, 0, "%s",
+                 folded_describe(spinning));
+    cr_expect_geq(spinning->truncated * 100, spinning->samples * 95, "%s", folded_describe(spinning));
+    check_contains(result->err, "-XX:+PreserveFramePointer");
+}
+
+TEST_DAEMON(jit, an_interpreters_frames_are_said_to_be_its_own) {
+    Process *record = profctl(ALICE, "record", "--", require_program("/usr/bin/python3"), "-c",
+                              "import time\nwhile time.process_time() < 0.2: pass");
+
+    check_contains(check_ok(record)->out, "Python interpreter's own");
+}

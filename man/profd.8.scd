@@ -15,14 +15,69 @@ profile of what that caller may see. Clients such as *profctl*(1) reach it on a
 Unix socket, to which any user may connect. Programs need neither frame pointers
 nor a rebuild, and *kernel.perf_event_paranoid* needs no change.
 
-It runs as root, stays in the foreground, and logs to stderr. It follows the
+It runs as a service or as root, stays in the foreground, and logs to stderr. It follows the
 host's processes and their mappings all the time, but runs a timer only while a
 session samples. Daemons with different sockets can run side by side.
 
 It starts two helper programs as needed. *profd-opener* reads _/proc_ and opens
-files. *profd-worker* parses them, as *nobody*, without capabilities and under a
+files. *profd-worker* parses them, without capabilities and under a
 seccomp filter. A helper that crashes or hangs costs the frames or names of one
 file, and the profile says so.
+
+# INSTALLATION
+
+In the source tree, *./do deb* builds a Debian package in _build-deb_, and
+*./do install* installs under _/usr/local_ without one. Either way the user
+*profd* and the group *profd-admin* are created, _profd.socket_ and
+_profd.service_ are enabled and started, and an existing
+_/etc/profd/profd.conf_ is kept. With *DESTDIR* set, *./do install* only copies
+the files there.
+
+Installing again upgrades: the old daemon is stopped first, and saves its
+sessions. Purging the package deletes _/var/lib/profd_. To undo *./do install*,
+run *systemctl disable --now profd*, then *ninja -C build-install uninstall*.
+
+To let somebody see everything, from their next login:
+
+	usermod -aG profd-admin USER
+
+# THE SERVICE
+
+_profd.service_ starts at boot, or when a client connects. It has no network, can
+write only to _/var/lib/profd_, and leaves no core file. systemd restarts it if
+it fails, or does not answer for 30 seconds. The daemon and its helpers share
+2 GiB of memory; *systemctl edit profd* changes that (*MemoryMax=*).
+*systemctl reload profd* applies new settings, and fails if they are invalid.
+*profctl status --check* serves as a health check.
+
+It runs as the user *profd*, with these capabilities:
+
+[[ *Capability*
+:< *For*
+|  CAP\_PERFMON
+:  Perf events on every CPU
+|  CAP\_BPF
+:  The BPF sampler
+|  CAP\_SYS\_PTRACE
+:  The mappings and the root directory of other users' processes
+|  CAP\_DAC\_READ\_SEARCH
+:  Reading the files that they have mapped
+|  CAP\_CHECKPOINT\_RESTORE
+:  Opening those through _/proc/PID/map\_files_, even once deleted
+|  CAP\_SYSLOG
+:  The names of kernel functions
+|  CAP\_SYS\_ADMIN
+:  Perf events where *kernel.perf\_event\_paranoid* is above 2, as on Debian
+
+The daemon drops *CAP\_SYS\_ADMIN* at start if perf events open without it, so
+restart it after changing that setting. Its helpers never get it.
+
+# CPUS AND THROTTLING
+
+CPUs are followed as they go offline and come back, also during a session and
+across a suspend. If *kernel.perf\_event\_max\_sample\_rate* is, or falls, below
+a session's frequency, the kernel throttles the timer. The profile and *profctl
+status* count how often.
 
 # OPTIONS
 

@@ -87,6 +87,7 @@ users' sessions by ID.
 	*processes*, *threads* and *mappings*. *cost* has *cpu_us*, *memory_bytes*
 	and *helpers*, for the daemon and its helpers together.
 
+	*problems* lists what needs an operator, one line each.
 	*losses* (since the start, by cause) and *limits* (those of the caller) map
 	names to numbers, and may gain names. The endings *\_bytes*, *\_us* and
 	*\_hz* give the unit.

@@ -83,14 +83,14 @@ status* count how often.
 
 *--socket* _PATH_
 	Listen here. Its directory is created, and a socket that nothing listens on
-	is replaced.
+	is replaced. A socket passed by systemd takes its place.
 
 *--config* _FILE_
 	Read the settings from here; see *profd.conf*(5). The file must exist unless
 	it is the default one.
 
 *--state-dir* _DIR_
-	The state directory. It is created with mode 0700.
+	Where sessions are saved across a restart. It is created with mode 0700.
 
 *--check-config*
 	Check the settings, and exit.
@@ -112,6 +112,8 @@ is checked against them, with the task as it was at that instant.
 :  Tasks whose user and group ids are all the caller's, that are dumpable, and that hold no capabilities
 |  The owner of a user namespace
 :  Also the tasks in it, if their memory belongs to it too
+|  Named in an *Allow=* rule
+:  Also the units and users that the rule names; see *profd.conf*(5)
 |  Root, or a member of *AdminGroup*
 :  Everything, with kernel addresses
 
@@ -141,7 +143,23 @@ The bytes of a stack are never stored or sent to a client.
 
 *SIGTERM*, *SIGINT*
 	End all sessions, give the clients that are connected 5 seconds to fetch
-	their profiles, and exit. Profiles that nobody fetches are lost.
+	their profiles, save those of the sessions that *profctl start* began, and
+	exit. The next daemon delivers them, marked as ended early. After SIGKILL or
+	a crash the running sessions are lost, but nothing needs cleaning up.
+
+*SIGHUP*
+	Read the settings again. If they are invalid, keep the old ones.
+
+# LOG
+
+The start, end and refusal of each session is logged. Under systemd these are
+journal entries with the fields *PROFD_EVENT* (*started*, *ended* or *refused*),
+*PROFD_SESSION*, *PROFD_CALLER_UID*, *PROFD_CALLER_PID*, *PROFD_TARGET* and
+*PROFD_FREQUENCY*:
+
+```
+journalctl -u profd PROFD_CALLER_UID=1000
+```
 
 # EXIT STATUS
 

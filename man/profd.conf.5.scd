@@ -6,17 +6,27 @@ profd.conf - settings of profd
 
 # SYNOPSIS
 
-_/etc/profd/profd.conf_
+_/etc/profd/profd.conf_++
+_/etc/profd/profd.conf.d/\*.conf_
 
 # DESCRIPTION
 
-*profd*(8) reads this file when it starts. The file and every key are optional.
-*profd --check-config* checks it.
+*profd*(8) reads the file, and then the drop-ins in the order of their names, when
+it starts and on SIGHUP. With *--config* _FILE_, the drop-ins are in _FILE_*.d*.
+All of them, and every key, are optional. *profd --check-config* checks them.
 
 A line is a *[Section]*, a _Key_*=*_value_, or a comment that starts with *#* or
-*;*. A comment cannot follow a value. If a key is repeated, the last value holds.
-An invalid value or an unknown key is an error that names the line. The keys of an
-unknown section are ignored, with a warning.
+*;*. A comment cannot follow a value. A backslash at the end continues a line. If
+a key is repeated, the last value holds; an empty value restores the default.
+Sizes take *K*, *M* and *G*, and spans are written as in *systemd.time*(7).
+
+An invalid value or an unknown key is an error that names the line. The daemon
+then does not start, or on a reload keeps its old settings and reports that in
+*profctl status --check*. An unknown section, and a user or group that the host
+does not have, only cause a warning.
+
+A reload applies to running sessions too. *Sampler=*, the two keys for open files
+and the two for workers need a restart.
 
 # [Daemon]
 
@@ -27,14 +37,27 @@ unknown section are ignored, with a warning.
 
 *ExcludeCPUs=*_LIST_
 	CPUs that get no timer, such as *2-5,8*. The default is the kernel's
-	isolated CPUs. An empty list excludes none.
+	isolated CPUs. *none* excludes none.
 
 # [Access]
 
 *AdminGroup=*_GROUP_
 	The group, by name or number, whose members see every process and control
-	every session, as root does. The default is *profd-admin*. If it is empty or
-	does not exist, only root is an admin.
+	every session, as root does. The default is *profd-admin*. If it does not
+	exist, only root is an admin.
+
+*Allow=*_WHO_ _WHAT_...
+	Lets a user, or with *@* a group, see more than their own processes. They do
+	not become admins: they get no kernel addresses, and control no other
+	sessions. Rules add up; an empty value drops the earlier ones. They do not
+	apply to callers in containers. _WHAT_ is:
+
+	*unit:*_PATTERN_: every task in the system units, or slices, that match the
+	shell pattern, whatever its ids and capabilities. A name without a type is a
+	service. The units of a user's own service manager never match.
+
+	*user:*_NAME_: the tasks that this user could see: not those that are setuid,
+	hold capabilities or are not dumpable.
 
 *KernelFrames=*names|hidden
 	What callers other than admins see of the kernel: the names of its
@@ -43,28 +66,56 @@ unknown section are ignored, with a warning.
 *MaxUserFrequency=*_HZ_
 	The highest frequency of a session, except for admins. The default is 2000.
 
-*MaxFrequencySum=*_HZ_
-	The highest sum of the distinct frequencies in use, also for admins.
-	Sessions at one frequency share a timer, and count once. The default is
-	20000.
+# [Limits]
 
-*MaxUserSessions=*_N_, *MaxSessions=*_N_
-	With this many sessions of their own, or on the host, callers other than
-	admins can start no more. A session counts until it has been stopped or
-	discarded. The defaults are 16 and 256.
+A key with *User* in its name holds for each user, and the one beside it for all
+together. The users of a rootless container count as its owner. A request past a
+limit fails at once with *LimitReached*, and names the key.
 
-*MaxUserConnections=*_N_, *MaxConnections=*_N_
-	How many connections one uid may have, and all together. Root is exempt from
-	the second. The defaults are 64 and 1024.
+*MaxUserConnections=*32, *MaxConnections=*256
+	Open connections. Root is exempt from the second.
 
-*MaxSessionTime=*_SPAN_
+*MaxUserSessions=*16, *MaxSessions=*256
+	Sessions, until they have been stopped or discarded. Admins are exempt.
+
+*MaxUserFrequencySum=*6000, *MaxFrequencySum=*20000
+	The sum of the distinct frequencies in use, in Hz. Sessions at one frequency
+	share a timer, and count once. Admins are exempt from the first. There are
+	64 timers.
+
+*MaxUserStackRate=*320M
+	The bytes of one user's stacks that the BPF sampler copies in a second, on
+	each CPU. Past it, stacks are truncated with the cause *budget*. The default
+	lets stacks of 256 KiB through at 999 Hz.
+
+*MaxSessionTime=*1d
 	When a session without a duration ends, and the longest duration that
-	callers other than admins can ask for. The default is *1d*.
+	callers other than admins can ask for. The result then waits for a day.
 
-*MaxSessionMemory=*_SIZE_
-	The memory for one session's stacks, from *64K* to *1G*. From three quarters
-	of it on, a new stack keeps only its leaf; at the limit, samples are only
-	counted. The profile says so. The default is *32M*.
+*MaxSessionMemory=*32M
+	The memory for one session's stacks. From three quarters of it on, a new
+	stack keeps only its leaf; at the limit, samples are only counted. The
+	profile says so.
+
+*MaxUserSessionMemory=*96M, *MaxTotalSessionMemory=*384M
+	The same for sessions together. One that grows past these goes on as if it
+	had reached three quarters of its own limit. It may always have 256K.
+
+*MaxUserWaitingMemory=*96M, *MaxWaitingMemory=*256M
+	Copies of samples that wait for a file to be read. Past it, a stack is
+	truncated with the cause *memory*.
+
+*MaxUserOpenFiles=*2048, *MaxOpenFiles=*8192
+	Binaries and debug files that are held open for sampled processes. Past it,
+	a file has neither names nor callers, and the profile says so.
+
+*WorkerTimeout=*30s, *WorkerMemory=*1G
+	For one request to a worker, and for one worker. Past them, a file's names
+	are missing, and the profile says so.
+
+These are fixed. A call has at most 1 MiB and 16 levels of nesting. A connection
+has one call under way, and one reply of about 128 KiB queued; a client that takes
+nothing of it for a minute is dropped.
 
 # EXAMPLE
 
@@ -74,7 +125,10 @@ ExcludeCPUs=2-5
 
 [Access]
 AdminGroup=sre
+Allow=@team unit:api*.service user:api
 KernelFrames=hidden
+
+[Limits]
 MaxSessionTime=1h
 ```
 

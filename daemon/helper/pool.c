@@ -246,7 +246,8 @@ static bool account_advance(Account *account) {
     job->helper = helper;
     helper->job = job;
     helper->account = account;
-    helper_arm(helper, pool->settings.timeout_ns);
+    bool is_own = pool->settings.own_timeout_ns && account->key == pool->settings.own_account;
+    helper_arm(helper, is_own ? pool->settings.own_timeout_ns : pool->settings.timeout_ns);
     r = child_send(helper->child, &job->message, &job->request.parcels);
     if (r < 0)
         helper_abandon(helper, r);

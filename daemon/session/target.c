@@ -60,7 +60,7 @@ int target_add_member(Target *target, const Process *process, uint32_t from_exec
         free(member);
         return -ENOMEM;
     }
-    *member = (Member){process->pid, from_exec, false, cpu_base_ns};
+    *member = (Member){process->pid, from_exec, cpu_base_ns, 0};
     target->has_family = true;
     return 1;
 }
@@ -84,27 +84,26 @@ int target_adopt_descendants(Target *target, const Model *model) {
     return 0;
 }
 
-/* A process's clock can be read until its parent has reaped it. */
-static bool add_cpu_time(const Member *member, uint64_t *sum_ns) {
-    uint64_t cpu_ns = process_cpu_ns((pid_t)member->pid);
-
+static bool add_cpu_time(const Member *member, uint64_t cpu_ns, uint64_t *sum_ns) {
     if (cpu_ns == 0 || cpu_ns < member->cpu_base_ns)
         return false;
     *sum_ns += cpu_ns - member->cpu_base_ns;
     return true;
 }
 
+/* A process's clock can be read until its parent has reaped it. */
 void target_note_exit(Target *target, const Process *process) {
     Member *member = idmap_get(&target->members, process->pid);
 
-    if (!member || member->exited)
-        return;
-    member->exited = true;
-    target->cpu_unknown = target->cpu_unknown || !add_cpu_time(member, &target->exited_cpu_ns);
+    if (member && !target->cpu_unknown)
+        member->cpu_exit_ns = process_cpu_ns((pid_t)member->pid);
 }
 
 void target_forget(Target *target, const Process *process) {
-    free(idmap_remove(&target->members, process->pid));
+    _cleanup_(freep) Member *member = idmap_remove(&target->members, process->pid);
+
+    if (member && !add_cpu_time(member, member->cpu_exit_ns, &target->forgotten_cpu_ns))
+        target->cpu_unknown = true;
 }
 
 bool target_matches(const Target *target, const Process *process, const Record *record) {
@@ -167,13 +166,13 @@ bool target_is_alive(const Target *target, const Model *model) {
 }
 
 bool target_cpu_ns(const Target *target, uint64_t *ret) {
-    uint64_t sum_ns = target->exited_cpu_ns;
+    uint64_t sum_ns = target->forgotten_cpu_ns;
 
     if (!target->has_family || target->cpu_unknown || target->tids.n || target->cpus.n ||
         target_selects_by_name(target))
         return false;
     IDMAP_FOREACH(Member, member, &target->members)
-        if (!member->exited && !add_cpu_time(member, &sum_ns))
+        if (!add_cpu_time(member, process_cpu_ns((pid_t)member->pid) ?: member->cpu_exit_ns, &sum_ns))
             return false;
     *ret = sum_ns;
     return true;

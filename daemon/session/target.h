@@ -9,9 +9,8 @@
 
 typedef struct Member {
     uint32_t pid;
-    uint32_t from_exec; /* it counts once it has executed this often */
-    bool exited;
-    uint64_t cpu_base_ns;
+    uint32_t from_exec;                /* it counts once it has executed this often */
+    uint64_t cpu_base_ns, cpu_exit_ns; /* its clock when it joined, and when it exited or 0 */
 } Member;
 
 /* Starts zeroed. An empty list does not narrow. */
@@ -22,7 +21,7 @@ typedef struct Target {
     U32Vec tids, cpus, uids;
     StringVec units, cgroups, comms;
 
-    uint64_t exited_cpu_ns;
+    uint64_t forgotten_cpu_ns;
     bool cpu_unknown;
 } Target;
 

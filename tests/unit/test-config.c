@@ -20,12 +20,13 @@ static int load_text(const char *text, Config *ret) {
 Test(config, every_key_sets_its_own_field) {
     _cleanup_(config_deinit) Config config = {};
 
-    cr_assert_eq(load_text("# A remark\n[Daemon]\nSampler = perf\nExcludeCPUs=7\nExcludeCPUs=2-3\n"
-                           "[Access]\nAdminGroup=50\nKernelFrames=hidden\nMaxUserFrequency=1\n"
-                           "MaxFrequencySum=2\nMaxUserSessions=3\nMaxSessions=4\nMaxUserConnections=5\n"
-                           "MaxConnections=6\nMaxSessionTime=1h\nMaxSessionMemory=64K",
-                           &config),
-                 0);
+    cr_assert_eq(
+        load_text("# A remark\n[Daemon]\nSampler = perf\nExcludeCPUs=7\nExcludeCPUs=2-3\n"
+                  "[Access]\nAdminGroup=50\nKernelFrames=hidden\nMaxUserFrequency=1\n"
+                  "[Limits]\nMaxFrequencySum=2\nMaxUserSessions=3\nMaxSessions=4\nMaxUserConnections=5\n"
+                  "MaxConnections=6\nMaxSessionTime=1h\nMaxSessionMemory=64K",
+                  &config),
+        0);
     cr_expect(config.sampler == SAMPLER_PERF && config.excluded_cpus.n == 2);
     cr_expect(config.admin_gid == 50 && config.kernel_frames == KERNEL_FRAMES_HIDDEN);
     cr_expect(config.user_frequency == 1 && config.frequency_sum == 2);
@@ -40,10 +41,10 @@ Test(config, wrong_line_is_refused) {
         "[Daemon]\nSampler",
         "[Daemon]\nSampler=per",
         "[Daemon]\nMaxSessions=1",
-        "[Access]\nMaxSessions=0",
+        "[Limits]\nMaxSessions=0",
         "[Access]\nMaxUserFrequency=100001",
-        "[Access]\nMaxSessionTime=999ms",
-        "[Access]\nMaxSessionMemory=65535",
+        "[Limits]\nMaxSessionTime=9ms",
+        "[Limits]\nMaxSessionMemory=4095",
     };
     Config config;
 

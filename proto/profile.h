@@ -79,6 +79,14 @@ typedef struct ProfileStack {
     uint64_t count;
 } ProfileStack;
 
+/* One sample of a timeline. They are in order of time. If the session ran out of memory for them, the later
+ * samples are only in their stacks' counts. */
+typedef struct ProfileSample {
+    uint64_t time_us; /* since the profile's start */
+    uint32_t stack;
+    uint32_t cpu;
+} ProfileSample;
+
 typedef struct ProfileNote {
     ProfileString text; /* one sentence about something that limits this profile */
 } ProfileNote;
@@ -113,10 +121,11 @@ typedef struct Profile {
     VEC(ProfileFrame) frames;
     VEC(ProfileNode) nodes;
     VEC(ProfileStack) stacks;
+    VEC(ProfileSample) timeline; /* empty unless it was asked for */
 
     /* These know only the rows that came through profile_add_*(), not those of a decoded profile. */
     struct {
-        Index notes, files, processes, threads, sources, frames, nodes, stacks;
+        Index notes, files, processes, threads, sources, frames, nodes, stacks, timeline;
     } indices;
 } Profile;
 

@@ -84,6 +84,13 @@ static const Column stacks_columns[] = {
     {},
 };
 
+static const Column timeline_columns[] = {
+    {FIELD(ProfileSample, time_us)},
+    {FIELD(ProfileSample, stack), .type = COLUMN_ROW, .table = TABLE_STACKS},
+    {FIELD(ProfileSample, cpu)},
+    {},
+};
+
 #define TABLE(member)                                                                                        \
     .name = #member, .columns = member##_columns, .row_size = sizeof(*((Profile *)0)->member.items),         \
     .rows_offset = offsetof(Profile, member), .index_offset = offsetof(Profile, indices.member)
@@ -97,6 +104,7 @@ const Table profile_tables[TABLE_COUNT] = {
     [TABLE_FRAMES] = {TABLE(frames)},
     [TABLE_NODES] = {TABLE(nodes), .is_long = true},
     [TABLE_STACKS] = {TABLE(stacks), .is_long = true},
+    [TABLE_TIMELINE] = {TABLE(timeline), .is_long = true},
 };
 
 const Table profile_info_table = {.name = "info", .columns = info_columns, .row_size = sizeof(ProfileInfo)};

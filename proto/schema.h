@@ -14,6 +14,7 @@ typedef enum TableId {
     TABLE_FRAMES,
     TABLE_NODES,
     TABLE_STACKS,
+    TABLE_TIMELINE,
     TABLE_COUNT,
 } TableId;
 

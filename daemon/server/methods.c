@@ -72,6 +72,7 @@ static const Field start_fields[] = {
     FIELD("duration_us", NUMBER),
     FIELD("name", STRING),
     FIELD("user_only", BOOL),
+    FIELD("timeline", BOOL),
     FIELD("from_exec", BOOL),
     FIELD("attach", BOOL),
     {},

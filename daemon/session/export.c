@@ -13,7 +13,7 @@ typedef struct ModulePart {
 struct Export {
     ExportRequest request;
     Export **handle;
-    size_t n_frames, n_nodes;
+    size_t n_frames, n_nodes, n_timed;
     VEC(ProfileStack) stacks;
     IdMap parts; /* by module */
     size_t n_busy;
@@ -119,12 +119,29 @@ static int export_thread(const Profile *rows, uint32_t *number, Profile *profile
     return profile_add_thread(profile, &thread, number);
 }
 
+static int compare_times(const void *a, const void *b) {
+    return COMPARE(((const ProfileSample *)a)->time_us, ((const ProfileSample *)b)->time_us);
+}
+
+/* Samples that had to wait were counted late. */
+static int export_timeline(const Export *export, const uint32_t *stacks, Profile *profile) {
+    for (size_t i = 0; i < export->n_timed; i++) {
+        ProfileSample sample = export->request.tally->rows->timeline.items[i];
+        sample.stack = stacks[sample.stack];
+        if (VEC_PUSH(&profile->timeline, sample) < 0)
+            return -ENOMEM;
+    }
+    VEC_SORT(&profile->timeline, compare_times);
+    return 0;
+}
+
 /* Rows can fall together on the way, as kernel frames do without their addresses, so all are numbered anew.
  */
 static int export_stacks(const Export *export, Profile *profile) {
     const Tally *tally = export->request.tally;
-    _cleanup_(freep) uint32_t *frames = calloc(export->n_frames + export->n_nodes + 1, sizeof(uint32_t));
-    uint32_t *nodes = frames + export->n_frames, number;
+    _cleanup_(freep) uint32_t *frames =
+        calloc(export->n_frames + export->n_nodes + export->stacks.n + 1, sizeof(uint32_t));
+    uint32_t *nodes = frames + export->n_frames, *stacks = nodes + export->n_nodes;
     int r = frames ? 0 : -ENOMEM;
 
     for (size_t i = 0; r >= 0 && i < export->n_frames; i++)
@@ -141,9 +158,9 @@ static int export_stacks(const Export *export, Profile *profile) {
         stack.node = stack.node == PROFILE_NONE ? PROFILE_NONE : nodes[stack.node];
         r = export_thread(tally->rows, &stack.thread, profile);
         if (r >= 0)
-            r = profile_add_stack(profile, &stack, &number);
+            r = profile_add_stack(profile, &stack, &stacks[i]);
     }
-    return r;
+    return r < 0 ? r : export_timeline(export, stacks, profile);
 }
 
 static void finish(Export *export, int r) {
@@ -201,8 +218,11 @@ void export_start(const ExportRequest *request, Export **handle) {
         request->done(request->userdata, NULL);
         return;
     }
-    *export = (Export){
-        .request = *request, .handle = handle, .n_frames = tally->frames.n, .n_nodes = tally->rows->nodes.n};
+    *export = (Export){.request = *request,
+                       .handle = handle,
+                       .n_frames = tally->frames.n,
+                       .n_nodes = tally->rows->nodes.n,
+                       .n_timed = tally->rows->timeline.n};
 
     VEC_FOREACH(stack, &tally->rows->stacks)
         if (r >= 0)

@@ -7,6 +7,7 @@
 typedef struct Passage {
     Pipeline *pipeline;
     Sighting sighting;
+    uint32_t cpu;
     Sample sample;
     char process_comm[COMM_SIZE];
     AddressSpace *space;
@@ -164,6 +165,7 @@ static void count(const Passage *passage, Session *session, const Cgroup *cgroup
 
     Stack stack = {
         .time_ns = passage->sighting.time_ns,
+        .cpu = passage->cpu,
         .pid = process->pid,
         .tid = passage->sighting.tid,
         .uid = last_seen(passage)->uid,
@@ -347,6 +349,7 @@ static void apply_sample(Pipeline *pipeline, const Record *record) {
     Passage passage = {
         .pipeline = pipeline,
         .sighting = {process, record->tid, process->n_execs, record->time_ns},
+        .cpu = record->cpu,
         .sample = *sample,
         .space = address_space_ref(process->space),
         .needs_scan = !process->complete && sample->user_state == USER_STATE_NATIVE,

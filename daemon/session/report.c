@@ -47,6 +47,11 @@ static int add_notes(const Session *session, Profile *profile) {
     if (r >= 0 && session->tally->size_bytes >= session->tally->limit_bytes / 4 * 3)
         r = profile_add_note(profile, "The session reached its memory limit (MaxSessionMemory in "
                                       "profd.conf). It went on counting, in coarser stacks.");
+    if (r >= 0 && session->tally->timeline_ended)
+        r = profile_add_note(profile,
+                             "The timeline has only the first %zu samples, for lack of memory "
+                             "(MaxSessionMemory in profd.conf).",
+                             profile->timeline.n);
     if (r >= 0 && session->n_hidden)
         r = profile_add_note(profile, "%s", session_describe_hidden(session, (char[HIDDEN_TEXT_SIZE]){}));
     if (r >= 0 && session->n_throttled)

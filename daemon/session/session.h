@@ -28,7 +28,7 @@ typedef struct Session {
     Target target;
     uint32_t frequency;
     unsigned lane;
-    bool user_only;
+    bool user_only, timeline;
     const void *attached_to; /* the connection with which it goes, or NULL */
 
     uint64_t start_ns, start_realtime_ns;

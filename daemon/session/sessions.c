@@ -339,6 +339,7 @@ int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, R
     session->n_lost = session->n_throttled = 0; /* those of that drain were not its own */
     session->start_ns = monotonic_ns();
     session->start_realtime_ns = clock_ns(CLOCK_REALTIME);
+    session->tally->timeline_start_ns = session->timeline ? session->start_ns : 0;
     session->has_duration = duration_ns != 0;
     session->end_ns = session->start_ns + (duration_ns ?: sessions->config->session_lifetime_ns);
     snprintf(session->id, sizeof(session->id), "%" PRIu64, vault_next_id(sessions->vault));

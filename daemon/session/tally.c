@@ -1,4 +1,5 @@
 #include "daemon/session/tally.h"
+#include "base/clock.h"
 
 typedef enum Detail {
     DETAIL_ALL,
@@ -111,6 +112,18 @@ static Detail detail_allowed(const Tally *tally) {
                                                              : DETAIL_ALL;
 }
 
+/* A timeline ends rather than has holes, and leaves room for the stacks. */
+static void add_to_timeline(Tally *tally, const Stack *stack, uint32_t number) {
+    ProfileSample sample = {(stack->time_ns - tally->timeline_start_ns) / NS_PER_US, number, stack->cpu};
+
+    if (!tally->timeline_start_ns || tally->timeline_ended)
+        return;
+    tally->timeline_ended = VEC_BYTES(&tally->rows->timeline) >= tally->limit_bytes / 2 ||
+                            detail_allowed(tally) != DETAIL_ALL ||
+                            VEC_PUSH(&tally->rows->timeline, sample) < 0;
+    tally->size_bytes += tally->timeline_ended ? 0 : sizeof(sample);
+}
+
 int tally_add(Tally *tally, const Stack *stack) {
     static const Stack anonymous = {.process_comm = "[other]",
                                     .thread_comm = "[other]",
@@ -140,6 +153,7 @@ int tally_add(Tally *tally, const Stack *stack) {
     if (r > 0)
         tally->size_bytes = profile_size_bytes(tally->rows) + VEC_BYTES(&tally->frames) +
                             index_size_bytes(&tally->frame_index);
+    add_to_timeline(tally, stack, number);
     tally->n_samples++;
     tally->n_truncated += row.truncation != TRUNCATION_NONE;
     return 0;

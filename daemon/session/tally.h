@@ -13,7 +13,7 @@
 /* One sample, unwound. A kernel frame's owner is kernel_symbols_version(); any other's is a Module. */
 typedef struct Stack {
     uint64_t time_ns;
-    uint32_t pid, tid, uid;
+    uint32_t cpu, pid, tid, uid;
     const char *process_comm, *thread_comm, *unit, *cgroup;
     const Frame *frames; /* leaf first */
     size_t n_frames;
@@ -29,6 +29,8 @@ typedef struct TallyFrame {
 typedef struct Tally {
     const KernelSymbols *kernel;
     size_t limit_bytes, size_bytes;
+    uint64_t timeline_start_ns; /* 0 for no timeline */
+    bool timeline_ended;
     Profile
         *rows; /* its nodes refer to the frames below, and it has no frames, files or sources of its own */
     VEC(TallyFrame) frames;

@@ -311,6 +311,41 @@ model count only what you may see.
 |  profd\_model\_processes, \_threads, \_mappings, \_seeded
 :  The model's size, and whether _/proc_ has been read
 
+# LANGUAGES
+
+## Go
+
+Names, lines, inlined frames and stacks come from the tables of the runtime, in
+Go 1.18 and later, so stripping loses nothing. A stack is whole at
+*runtime.goexit*, or where the scheduler's own stack begins.
+
+On x86-64 the bpf sampler goes on from the system stack to the goroutine, as
+for cgo, the vDSO and the allocator. Otherwise such stacks are truncated at the
+switch. So are those of Go code that C calls back.
+
+## Generated code
+
+Names come from _/tmp/perf-PID.map_ or a jitdump, as the target sees them. Both
+are read again at each *dump* and *stop*, up to their last 64 MiB. Where entries
+overlap, the later one wins, also for earlier samples.
+
+Node.js
+	*--perf-basic-prof*, or *--perf-prof* for lines too.
+
+Java
+	*-XX:+PreserveFramePointer*. For names, run *jcmd* _PID_ *Compiler.perfmap*
+	before *stop*, or add *-XX:+UnlockDiagnosticVMOptions* and
+	*-XX:+DumpPerfMapAtExit*.
+
+Microsoft .NET
+	*DOTNET_PerfMapEnabled=1*.
+
+Generated code is walked by its frame pointer. A sample in a stub that has no
+frame, or before a function has built its own, can lack the immediate caller;
+on x86-64 the bpf sampler recognises the usual prologues and epilogues.
+
+An interpreter such as CPython shows its own functions, not the script's.
+
 # EXIT STATUS
 
 0 on success. Otherwise 1, with one line that names the cause and the remedy.

@@ -18,7 +18,7 @@ typedef struct JitFunction {
 typedef struct JitCode {
     VEC(JitFunction) functions; /* in the order written */
     bool is_unfinished;         /* a file ended within a line or a record */
-    bool is_corrupt;
+    bool is_corrupt, has_bad_lines;
 } JitCode;
 
 void jit_code_deinit(JitCode *code);

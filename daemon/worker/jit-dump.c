@@ -5,6 +5,7 @@
 
 #define JITDUMP_MAGIC 0x4a695444
 #define RECORD_HEAD_BYTES 16
+#define RECORD_ALIGNMENT_BYTES 8
 #define PID_AND_TID_BYTES 8
 
 /* V8 signs the header's padding, and shifts its line tables by the ELF header that perf puts before code. */
@@ -92,6 +93,8 @@ static const char *take_line(Cursor *lines, uint64_t *ret_address, uint32_t *ret
     return cursor_string(lines);
 }
 
+/* Node.js 20 writes freed memory for paths, NULs included. Entries then seem to end before the record does.
+ */
 static void read_debug_info(Dump *dump, Cursor body) {
     dump->lines_address = cursor_u64(&body);
     uint64_t n = cursor_u64(&body);
@@ -99,8 +102,10 @@ static void read_debug_info(Dump *dump, Cursor body) {
 
     for (; n > 0 && !rest.failed; n--)
         take_line(&rest, &(uint64_t){0}, &(uint32_t){0});
-    dump->code->is_corrupt |= rest.failed;
-    dump->lines = cursor_slice(&body, rest.failed ? 0 : body.left - rest.left);
+
+    bool is_sound = !rest.failed && rest.left < RECORD_ALIGNMENT_BYTES;
+    dump->code->has_bad_lines |= !is_sound;
+    dump->lines = cursor_slice(&body, is_sound ? body.left - rest.left : 0);
 }
 
 void jit_dump_find_line(const JitFunction *function, uint64_t address, const char **path, uint32_t *line) {

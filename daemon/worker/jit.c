@@ -130,6 +130,8 @@ static const char *describe(const Request *request) {
         return "the perf map or jitdump is too large, so only its latest entries were read";
     if (request->code.is_corrupt)
         return "the perf map or jitdump has malformed entries, which were ignored";
+    if (request->code.has_bad_lines)
+        return "the jitdump has malformed line tables, so lines are missing";
     if (request->code.is_unfinished)
         return "the perf map or jitdump ends in a half-written entry, which was ignored";
     return "";

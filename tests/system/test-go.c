@@ -49,25 +49,27 @@ TEST_UNDER(bpf, go, an_externally_linked_pie_has_the_same_stacks) {
     check_plain("cgo");
 }
 
-static const ProfileFrame *frame_in(const Profile *profile, const char *function) {
+/* Fails the test if there is none. */
+static const ProfileFrame *frame_in(const Profile *profile, const char *function, FrameRole role) {
     VEC_FOREACH(frame, &profile->frames)
-        if (frame->source != PROFILE_NONE &&
+        if (frame->source != PROFILE_NONE && frame->role == role &&
             streq(profile_string(profile, profile->sources.items[frame->source].function), function))
             return frame;
-    fixture_fail(__FILE__, __LINE__, "No frame is in %s", function);
+    fixture_fail(__FILE__, __LINE__, "%s has no frame of the role %s", function, frame_role_names[role]);
 }
 
 TEST_UNDER(bpf, go, a_panic_has_lines_and_the_roles_of_its_staged_calls) {
     require_stack_switches();
     const Profile *profile = profile_load(record_as("stripped", "fault", "out.json"));
-    const ProfileSource *inlined = &profile->sources.items[frame_in(profile, "main.inlined")->source];
+    const ProfileSource *inlined =
+        &profile->sources.items[frame_in(profile, "main.inlined", FRAME_RETURN)->source];
 
     cr_expect(endswith(profile_string(profile, inlined->path), "/main.go"));
     cr_expect_eq(inlined->line, INLINED_LINE);
     cr_expect_eq(profile->sources.items[inlined->inlined_into].line, CALL_LINE);
-    cr_expect_eq(frame_in(profile, "runtime.goexit")->role, FRAME_TRAMPOLINE);
-    cr_expect_eq(frame_in(profile, "main.load")->role, FRAME_INTERRUPTED);
-    cr_expect_eq(frame_in(profile, "main.rescue")->role, FRAME_RETURN);
+    frame_in(profile, "runtime.goexit", FRAME_TRAMPOLINE);
+    frame_in(profile, "main.load", FRAME_INTERRUPTED);
+    frame_in(profile, "main.rescue", FRAME_RETURN);
 }
 
 TEST_UNDER(bpf, go, a_stack_of_200_kib_has_every_frame) {

@@ -1,7 +1,6 @@
 /* Generated code: that of a small generator, whose perf map the tests write, and that of Node.js and a JVM.
  */
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "tests/system/harness/harness.h"
 
@@ -73,15 +72,22 @@ TEST_UNDER(bpf, jit, a_later_entry_wins_once_its_line_is_whole) {
     check_chain(folded_printed(late), "new_[j]", 30, GENERATED_CHAIN("old", "new"));
 }
 
+/* A pid is not known in advance, so its map is a link to a file that is older than the process. */
 TEST_DAEMON(jit, the_map_of_an_earlier_process_names_nothing) {
-    Target target = sample_generator();
-    struct timespec long_ago[2] = {{.tv_sec = time(NULL) - 3600}, {.tv_sec = time(NULL) - 3600}};
+    Target earlier = {.map = temp_path("earlier.map")};
 
-    append_to_map(&target, text_of("%s 80 stale\n", target.outer));
-    cr_assert_eq(utimensat(AT_FDCWD, target.map, long_ago, 0), 0);
+    append_to_map(&earlier, "1 7fffffffffffffff everything\n");
+    uint64_t written_ns = monotonic_ns();
+    AWAIT(monotonic_ns() > written_ns + 100 * NS_PER_MS, "the file to be older than clocks are coarse");
+
+    Target target = sample_generator();
+    cr_assert_eq(symlink(earlier.map, target.map), 0);
     Process *result = dump(&target);
-    check_absent(folded_printed(result), "stale_[j]");
+    check_absent(folded_printed(result), "everything_[j]");
     check_contains(result->err, "JIT frames have no names");
+
+    append_to_map(&earlier, "\n");
+    check_present(folded_printed(dump(&target)), "everything_[j]", RUN_MIN_SAMPLES);
 }
 
 static Target sample_node(const char *flag) {
@@ -118,17 +124,22 @@ TEST_BOTH(jit, node_has_whole_stacks_by_its_perf_map) {
     check_node_chain(session_stop(ALICE, sample_node("--perf-basic-prof").session));
 }
 
-TEST_UNDER(bpf, jit, node_has_names_and_lines_by_its_jitdump) {
+/* Some releases of Node.js write line tables that cannot be read. */
+TEST_UNDER(bpf, jit, node_has_names_and_no_wrong_lines_by_its_jitdump) {
     const Profile *profile = session_stop_json(ALICE, sample_node("--perf-prof").session);
-    bool has_loop = false;
+    bool has_name = false, has_loop = false, has_note = false;
 
     VEC_FOREACH(source, &profile->sources)
-        if (source->line && strstr(profile_string(profile, source->function), "workSpin ")) {
-            cr_expect(endswith(profile_string(profile, source->path), "chain.js"));
-            cr_expect(source->line >= 5 && source->line <= 9, "line %" PRIu32, source->line);
+        if (strstr(profile_string(profile, source->function), "workSpin ")) {
+            cr_expect(!source->line || (source->line >= 5 && source->line <= 9), "line %" PRIu32,
+                      source->line);
+            has_name = true;
             has_loop |= source->line == 7;
         }
-    cr_expect(has_loop);
+    VEC_FOREACH(note, &profile->notes)
+        has_note |= strstr(profile_string(profile, note->text), "malformed line tables") != NULL;
+    cr_expect(has_name);
+    cr_expect(has_loop || has_note);
 }
 
 TEST_DAEMON(jit, node_without_a_map_is_told_its_flag) {

@@ -124,6 +124,13 @@ Test(jit, v8s_lines_are_shifted_back) {
     expect(ADDRESSES(0x107, 0x108), "", " f:p:10 f:p:11");
 }
 
+Test(jit, a_line_table_that_does_not_fill_its_record_is_dropped) {
+    put_header(0);
+    PUT_WORDS(PAIR(2, 64), 0, 0x100, 1, 0x100, 10, 'p', 'q');
+    put_load(0x100, 0x10, 1, 'f');
+    expect(ADDRESSES(0x100), "malformed line tables", " f::0");
+}
+
 Test(jit, a_record_counts_only_with_its_last_byte) {
     put_header(0);
     put_load(0x100, 8, 1, 'f');

@@ -90,7 +90,7 @@ status* count how often.
 	it is the default one.
 
 *--state-dir* _DIR_
-	Where sessions are saved across a restart. It is created with mode 0700.
+	Where sessions are saved across a restart. It is created if need be.
 
 *--check-config*
 	Check the settings, and exit.

@@ -34,7 +34,10 @@ int vault_init(Vault *vault, const char *state_dir) {
         return log_oom();
     }
 
-    int r = directory_make(vault->directory, 0700);
+    /* The socket may lie in the state directory too. */
+    int r = directory_make(state_dir, 0755);
+    if (r >= 0)
+        r = directory_make(vault->directory, 0700);
     if (r >= 0 &&
         (vault->id_fd = open(path_of(vault, "last-id", &path), O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         r = -errno;

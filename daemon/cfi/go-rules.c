@@ -210,10 +210,7 @@ static void add_rows(Subject *subject) {
     const GoFunction *function = &subject->function;
     bool writes_sp = function->flags & GO_FUNCTION_WRITES_SP;
 
-    if (subject->part == PART_GOEXIT) {
-        builder_add_row(builder, function->start, root_rule(builder, RULE_FLAG_PLANTED));
-        builder_add_row(builder, function->start + subject->sizes.quantum_bytes, root_rule(builder, 0));
-    } else if (function->flags & GO_FUNCTION_TOP_FRAME && subject->part != PART_HANDLER)
+    if (function->flags & GO_FUNCTION_TOP_FRAME && subject->part != PART_HANDLER)
         builder_add_row(builder, function->start, root_rule(builder, 0));
     else if (is_x86_64()) {
         subject->saved_from = find_save(subject);
@@ -236,6 +233,15 @@ static void add_sigreturn(Builder *builder, const GoFunction *function) {
     builder_commit_run(builder);
 }
 
+/* Only the first instruction is planted. This run is added first, so it holds over that of the whole
+ * function. */
+static void add_planted(Builder *builder, const GoTable *table, const GoFunction *function) {
+    if (!builder_begin_run(builder, function->start, table->quantum_bytes, true))
+        return;
+    builder_add_row(builder, function->start, root_rule(builder, RULE_FLAG_PLANTED));
+    builder_commit_run(builder);
+}
+
 static void add_function(Builder *builder, const GoTable *table, const GoFunction *function) {
     Subject subject = {
         .builder = builder,
@@ -252,6 +258,8 @@ static void add_function(Builder *builder, const GoTable *table, const GoFunctio
 
     Cursor code = go_table_bytes_at(table, function->start);
     subject.code = cursor_slice(&code, end - function->start);
+    if (subject.part == PART_GOEXIT)
+        add_planted(builder, table, function);
     if (subject.part == PART_SIGRETURN && is_x86_64())
         add_sigreturn(builder, &subject.function);
     else if (builder_begin_run(builder, function->start, end - function->start, true)) {

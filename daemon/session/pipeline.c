@@ -146,9 +146,13 @@ static int unwind_user(Passage *passage, Frame *frames, Unwound *ret) {
         return 0;
 
     int r = unwind(&passage->sample.user, locate, passage, frames, ret);
-    if (r >= 0)
-        diagnose(passage, ret);
-    return r;
+    if (r < 0)
+        return r;
+
+    /* The walk may have asked about an address that it then did without. */
+    waiter_cancel(&passage->waiter);
+    diagnose(passage, ret);
+    return 0;
 }
 
 static void count(const Passage *passage, Session *session, const Cgroup *cgroup, Frame *user_frames,

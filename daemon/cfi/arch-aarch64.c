@@ -129,7 +129,8 @@ static void transfer(Shape *shape, const A64Instruction *in) {
         overwrite(shape, UINT64_C(1) << in->base, depth_of(&before, in->base, in->writeback));
 }
 
-/* gcc puts the size of a frame that no immediate can hold into x12. */
+/* gcc puts the size of a frame that no immediate can hold into x12. It stays there across a call
+ * if the callee is known to leave it alone. */
 static bool may_be_frame_size(const A64Instruction *in) {
     return in->kind == A64_CONSTANT && in->written >> A64_X12 & 1 && in->offset > ADD_IMMEDIATE_MAX &&
            in->offset <= DEPTH_MAX && in->offset % STACK_ALIGNMENT == 0;
@@ -138,10 +139,9 @@ static bool may_be_frame_size(const A64Instruction *in) {
 static void apply(Shape *shape, const A64Instruction *in) {
     bool has_link = shape->link_depth == IN_LINK_REGISTER;
 
-    if (in->flow == FLOW_CALL) {
+    if (in->flow == FLOW_CALL)
         shape->is_broken |= has_link;
-        shape->constant = 0;
-    } else if (in->flow == FLOW_RETURN)
+    else if (in->flow == FLOW_RETURN)
         shape->is_broken |= !has_link && shape->sp_depth == ENTRY_DEPTH && in->base == A64_LR;
     else if (in->kind == A64_LOAD || in->kind == A64_STORE)
         transfer(shape, in);

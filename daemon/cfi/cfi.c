@@ -8,9 +8,9 @@
 
 #include "daemon/cfi/arch.h"
 #include "daemon/cfi/entries.h"
+#include "daemon/cfi/errata.h"
 #include "daemon/cfi/go-rules.h"
 #include "daemon/cfi/infer.h"
-#include "daemon/cfi/roots.h"
 
 #define DEBUG_FRAME_BYTES_MAX (256 * MIB)
 /* The kernel loads no file with more. */
@@ -215,7 +215,7 @@ static int read_code(Source *source) {
     _cleanup_(code_map_deinit) CodeMap map = {};
 
     find_code(source, &map);
-    roots_correct(&source->builder, &map);
+    errata_apply(&source->builder, &map);
     int r = code_map_find_gaps(&map, &source->builder);
     if (r < 0)
         return r;

@@ -27,13 +27,25 @@ UnwindTable *image_table(const Buffer *image, const char **ret_note) {
     return table;
 }
 
+/* Criterion brings large libraries that never run here, and their tables take long under an emulator. */
+static bool may_be_on_stack(const char *path) {
+    static const char *const idle[] = {"/libcrypto", "/libssl",  "/libssh",    "/libgit2",
+                                       "/libmbed",   "/libkrb5", "/libgssapi", "/libgcrypt",
+                                       "/libpcre",   "/libdw",   "/libzstd",   "/libsystemd"};
+
+    ARRAY_FOREACH(name, idle)
+        if (strstr(path, *name))
+            return false;
+    return true;
+}
+
 static void add_code(Self *self, Code code, uint64_t offset, const char *path) {
     _cleanup_(buffer_deinit) Buffer image = {};
     const char *note;
 
     if (streq(path, "[vdso]"))
         buffer_put(&image, (const void *)code.start, code.end - code.start);
-    else if (path[0] == '/')
+    else if (path[0] == '/' && may_be_on_stack(path))
         image_read(path, &image);
     else
         return;

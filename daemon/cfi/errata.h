@@ -3,4 +3,4 @@
 #include "daemon/cfi/code-map.h"
 
 /* Call it after the CFI is read and the regions are added, and before the gaps are found. */
-void roots_correct(Builder *builder, const CodeMap *map);
+void errata_apply(Builder *builder, const CodeMap *map);

@@ -17,7 +17,7 @@ uname -srvm
 
 status=0
 run_tests() {
-    "$(cat /build-dir)/$1" --color=never --verbose --jobs 2 --tap=/tmp/results --filter "${VM_FILTER:-$2}" || status=1
+    "$(cat /build-dir)/$1" --color=never --jobs 2 --tap=/tmp/results --filter "${VM_FILTER:-$2}" || status=1
     sed -n '/# SKIP test was skipped$/d; s/^\(not \)\?ok /tap: &/p' /tmp/results
     rm -f /tmp/results
 }

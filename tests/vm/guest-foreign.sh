@@ -4,6 +4,9 @@
 
 # The cloud kernel boots fastest, and has all that profd needs built in.
 FOREIGN_KERNEL=linux-image-cloud
+# The guest's clock counts instructions, 8 ns each, and skips idle time. So a busy host changes neither the number
+# of samples nor whether a timeout expires.
+FOREIGN_CLOCK=(-smp 1 -icount 'shift=3,sleep=off')
 declare -A FOREIGN_ARCH=([x86_64]=arm64 [aarch64]=amd64)
 
 # foreign_cross_file CPU SYSROOT TOOL_DIR
@@ -75,6 +78,6 @@ guest_foreign() {
     foreign_stage "$dir/sysroot" "$top/build-$arch" "$dir/root"
     vm_pack "$dir/root" "$dir/initramfs"
     vm_boot "$arch" "$dir/kernel/vmlinuz" "$dir/initramfs" "$dir/console.log" \
-        "${VM_FILTER:+VM_FILTER=$VM_FILTER}" || status=$?
+        "${VM_FILTER:+VM_FILTER=$VM_FILTER}" "${FOREIGN_CLOCK[@]}" || status=$?
     vm_count "$dir/console.log" "$status"
 }

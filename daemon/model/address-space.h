@@ -1,7 +1,10 @@
 /* Address spaces. Only executable mappings are kept. They are sorted and disjoint; a new one trims whatever
- * it covers. A space is shared, between processes and with waiting samples, until somebody changes it. */
+ * it covers. A space is shared, between processes and with waiting samples, until somebody changes it.
+ * Even then the two share all but a short run of mappings, so a change costs little however many there are.
+ */
 #pragma once
 
+#include "base/quota.h"
 #include "base/vec.h"
 #include "daemon/ring/record.h"
 
@@ -20,6 +23,7 @@ typedef struct Origin {
     uint64_t time_ns;
     bool scanned; /* found in /proc at that time, and made at some time before */
     Attachment *attachment;
+    Charge charge; /* see model_map() */
     char path[];
 } Origin;
 
@@ -31,7 +35,9 @@ typedef struct Mapping {
 /* NULL is the empty one. */
 typedef struct AddressSpace {
     size_t n_refs;
-    VEC(Mapping) mappings; /* highest first: the kernel allocates downwards, which makes adding cheap */
+    size_t n_mappings;
+    size_t added_bytes; /* of all origins that it has ever had */
+    VEC(struct Run *) runs;
 } AddressSpace;
 
 AddressSpace *address_space_ref(AddressSpace *space);
@@ -43,7 +49,21 @@ int address_space_map(AddressSpace **space, const MapInfo *map, uint64_t time_ns
 int address_space_overlay(AddressSpace **space, const AddressSpace *top);
 
 const Mapping *address_space_find(const AddressSpace *space, uint64_t address);
+/* The highest mapping that starts below the address, or NULL. */
+const Mapping *address_space_below(const AddressSpace *space, uint64_t address);
+
+/* Highest first. The body must not change the space. */
+#define MAPPING_FOREACH(mapping, space)                                                                      \
+    for (const Mapping *mapping = address_space_below(space, UINT64_MAX); mapping;                           \
+         mapping = address_space_below(space, mapping->start))
+
+/* About what it costs to keep this version when the space changes. */
+size_t address_space_copy_bytes(const AddressSpace *space);
+
+static inline size_t origin_size_bytes(const Origin *origin) {
+    return sizeof(Origin) + sizeof(Mapping) + strlen(origin->path);
+}
 
 static inline size_t address_space_n_mappings(const AddressSpace *space) {
-    return space ? space->mappings.n : 0;
+    return space ? space->n_mappings : 0;
 }

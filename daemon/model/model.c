@@ -10,6 +10,7 @@ void model_deinit(Model *model) {
     IDMAP_FOREACH(Process, process, &model->processes)
         process_unref(process);
     idmap_deinit(&model->processes);
+    quota_deinit(&model->mapping_bytes);
     model->exited = (List){};
 }
 
@@ -117,8 +118,26 @@ static int apply_comm(Process *process, const Record *record) {
     return 0;
 }
 
-static int apply_map(Process *process, const Record *record) {
-    int r = address_space_map(&process->space, &record->map, record->time_ns, false);
+int model_map(Model *model, const Process *process, AddressSpace **space, const MapInfo *map,
+              uint64_t time_ns, bool scanned) {
+    int r = address_space_map(space, map, time_ns, scanned);
+    if (r < 0 || (*space)->added_bytes <= MAPPINGS_FREE_BYTES)
+        return r;
+
+    /* An identity that was only inherited may be root's. Such processes share one account, and when that is
+     * spent, the scan that follows tells whose they are. */
+    Origin *origin = address_space_find(*space, map->start)->origin;
+    bool identified = scanned || process->scanned_ns;
+
+    model->mapping_bytes.user_limit = MAPPINGS_USER_MAX_BYTES;
+    model->mapping_bytes.total_limit = MAPPINGS_TOTAL_MAX_BYTES;
+    origin->charge = charge_of(&model->mapping_bytes,
+                               identified ? identity_account(&process->identity) : IDENTITY_NO_OWNER);
+    return charge_set(&origin->charge, origin_size_bytes(origin)) < 0 ? -E2BIG : 0;
+}
+
+static int apply_map(Model *model, Process *process, const Record *record) {
+    int r = model_map(model, process, &process->space, &record->map, record->time_ns, false);
 
     if (r == -E2BIG)
         process_reset(process, false);
@@ -139,7 +158,7 @@ static int apply(Model *model, const Record *record) {
     case RECORD_COMM:
         return apply_comm(process, record);
     case RECORD_MAP:
-        return apply_map(process, record);
+        return apply_map(model, process, record);
     case RECORD_EXIT:
         process_end_thread(process, record->tid);
         if (process->complete && process->n_live_threads == 0)

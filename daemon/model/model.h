@@ -6,6 +6,10 @@
 
 #include "daemon/model/process.h"
 
+#define MAPPINGS_FREE_BYTES (128 * KIB)
+#define MAPPINGS_USER_MAX_BYTES (48 * MIB)
+#define MAPPINGS_TOTAL_MAX_BYTES (192 * MIB)
+
 typedef struct ModelHooks {
     void (*forked)(void *userdata, const Process *parent, Process *child);
     void (*exited)(void *userdata, const Process *process);
@@ -21,12 +25,18 @@ typedef struct Model {
     List exited;
     uint64_t epoch; /* counts the gaps */
     uint64_t n_lost_records;
+    Quota mapping_bytes;
 } Model;
 
 void model_deinit(Model *model);
 
 /* Takes fork, comm, exec, map, exit and gap records. Running out of memory counts as a gap. */
 void model_apply(Model *model, const Record *record);
+
+/* Like address_space_map(), for a space that is or will be the process's. Past an ordinary size, its user
+ * pays for the mapping. -E2BIG also stands for the end of that quota, and then the space must be dropped. */
+int model_map(Model *model, const Process *process, AddressSpace **space, const MapInfo *map,
+              uint64_t time_ns, bool scanned);
 
 Process *model_find(Model *model, uint32_t pid);
 /* The process that has this pid at that time, which may be new and incomplete. Its start time, if not 0,

@@ -63,24 +63,23 @@ static int apply_threads(Process *process, Cursor *snapshot) {
     return 0;
 }
 
-static int apply_maps(Process *process, Cursor *snapshot, uint64_t now_ns) {
+static int apply_maps(Model *model, Process *process, Cursor *snapshot, uint64_t now_ns) {
     _cleanup_(address_space_unrefp) AddressSpace *space = NULL;
-    _cleanup_(vec_deinit) VEC(MapInfo) maps = {};
     int r = 0;
 
-    while (snapshot->left) {
+    while (r >= 0 && snapshot->left) {
         ScannedMap map;
 
         cursor_read(snapshot, &map, sizeof(map));
         MapInfo info = {map.start, map.end, map.offset, map.device, map.inode, cursor_string(snapshot)};
-        if (map.start < map.end && VEC_PUSH(&maps, info) < 0)
-            return -ENOMEM;
+        if (map.start < map.end)
+            r = model_map(model, process, &space, &info, now_ns, true);
     }
-
-    for (size_t i = maps.n; r >= 0 && i-- > 0;)
-        r = address_space_map(&space, &maps.items[i], now_ns, true);
     if (r >= 0)
         r = address_space_overlay(&space, process->space);
+    /* What the records left may be stale, and is in the way of the next attempt. */
+    if (r == -E2BIG)
+        process_reset(process, false);
     if (r < 0)
         return r;
 
@@ -109,7 +108,7 @@ static int apply_snapshot(const Scan *scan, Cursor *snapshot, uint64_t now_ns) {
 
     int r = apply_threads(process, snapshot);
     if (r >= 0)
-        r = apply_maps(process, snapshot, now_ns);
+        r = apply_maps(scan->scanner->model, process, snapshot, now_ns);
     process->complete = r >= 0;
     return r >= 0 && process->n_live_threads == 0 ? -ESRCH : r;
 }

@@ -289,7 +289,7 @@ static int make_wait(Passage *passage) {
 
     /* The first sample to hold a space may be all that keeps it alive. */
     size_t space_size =
-        passage->space && passage->space->n_refs <= 2 ? VEC_BYTES(&passage->space->mappings) : 0;
+        passage->space && passage->space->n_refs <= 2 ? address_space_copy_bytes(passage->space) : 0;
     Charge charge =
         charge_of(&pipeline->waiting_bytes, identity_account(&passage->sighting.process->identity));
     pipeline->waiting_bytes.user_limit = pipeline->sessions->config->user_waiting_bytes;

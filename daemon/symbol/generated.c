@@ -31,8 +31,10 @@ static Generated *generated_of(const Module *module) {
 static void find_dump_path(Generated *generated) {
     const AddressSpace *space = generated->process ? generated->process->space : NULL;
 
-    for (size_t i = 0; !generated->dump_path && i < address_space_n_mappings(space); i++) {
-        const char *path = space->mappings.items[i].origin->path;
+    MAPPING_FOREACH(mapping, space) {
+        const char *path = mapping->origin->path;
+        if (generated->dump_path)
+            break;
         if (endswith(path, ".dump") && fnmatch("jit-[0-9]*.dump", path_basename(path), 0) == 0)
             generated->dump_path = strdup(path);
     }
@@ -141,6 +143,7 @@ void generated_attach(Store *store, Process *process, const Lineage *lineage) {
     ARRAY_FOREACH(nested, process->identity.nested)
         generated->request.own_pid = nested->pid ?: generated->request.own_pid;
 
+    module->open_files = charge_of(&store->open_files, lineage->account);
     module->generated = &generated->in_module;
     process->jit = &generated->in_process;
     (void)start_job(generated);

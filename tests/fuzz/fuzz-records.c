@@ -46,9 +46,7 @@ static const ModelHooks hooks = {.forked = on_forked, .exited = on_ended, .forgo
 static void check_space(const AddressSpace *space) {
     uint64_t ceiling = UINT64_MAX;
 
-    for (size_t i = 0; i < address_space_n_mappings(space); i++) {
-        const Mapping *mapping = &space->mappings.items[i];
-
+    MAPPING_FOREACH(mapping, space) {
         REQUIRE(mapping->start < mapping->end && mapping->end <= ceiling);
         REQUIRE(mapping->start >= mapping->origin->map.start && mapping->end <= mapping->origin->map.end);
         REQUIRE(address_space_find(space, mapping->start) == mapping);

@@ -3,7 +3,7 @@
 #include "daemon/model/address-space.h"
 
 #define PAGE_BYTES UINT64_C(4096)
-#define N_PAGES 48
+#define N_PAGES 600
 #define N_SPACES 4
 
 /* The naive model says for each page which act of mapping holds it, as an inode, or 0. */
@@ -30,13 +30,17 @@ static uint64_t inode_at(const AddressSpace *space, uint64_t address) {
 }
 
 static bool is_sorted_and_disjoint(const AddressSpace *space) {
-    for (size_t i = 0; i < address_space_n_mappings(space); i++) {
-        const Mapping *mapping = &space->mappings.items[i];
-        if (mapping->start >= mapping->end || (i && mapping->end > mapping[-1].start) ||
+    uint64_t ceiling = UINT64_MAX;
+    size_t n = 0;
+
+    MAPPING_FOREACH(mapping, space) {
+        if (mapping->start >= mapping->end || mapping->end > ceiling ||
             mapping->start < mapping->origin->map.start || mapping->end > mapping->origin->map.end)
             return false;
+        ceiling = mapping->start;
+        n++;
     }
-    return true;
+    return n == address_space_n_mappings(space);
 }
 
 static bool agrees(const Twin *twin) {
@@ -48,7 +52,7 @@ static bool agrees(const Twin *twin) {
 }
 
 static int twin_map(Twin *twin, uint64_t inode, unsigned *seed) {
-    uint64_t first = (uint64_t)rand_r(seed) % N_PAGES, longest = rand_r(seed) % 8 ? 5 : N_PAGES;
+    uint64_t first = (uint64_t)rand_r(seed) % N_PAGES, longest = rand_r(seed) % 64 ? 5 : N_PAGES;
     uint64_t end = first + 1 + (uint64_t)rand_r(seed) % MIN(longest, N_PAGES - first);
 
     for (uint64_t page = first; page < end; page++)
@@ -70,22 +74,22 @@ static int twin_share(Twin *twin, const Twin *parent) {
 }
 
 static int step_randomly(Twin *twins, uint64_t inode, unsigned *seed) {
-    int i = rand_r(seed) % N_SPACES, dice = rand_r(seed) % 100;
+    int i = rand_r(seed) % N_SPACES, dice = rand_r(seed) % 1000;
     const Twin *other = &twins[(i + 1 + rand_r(seed) % (N_SPACES - 1)) % N_SPACES];
 
-    if (dice < 80)
+    if (dice < 970)
         return twin_map(&twins[i], inode, seed);
-    if (dice < 86)
+    if (dice < 985)
         return twin_overlay(&twins[i], other);
-    return twin_share(&twins[i], dice < 95 ? other : &(Twin){});
+    return twin_share(&twins[i], dice < 998 ? other : &(Twin){});
 }
 
 Test(address_space, agrees_with_a_page_table_under_random_mappings_forks_and_overlays) {
-    for (unsigned round = 1; round <= 20; round++) {
+    for (unsigned round = 1; round <= 3; round++) {
         Twin twins[N_SPACES] = {};
         unsigned seed = round;
 
-        for (unsigned step = 1; step <= 500; step++) {
+        for (unsigned step = 1; step <= 3000; step++) {
             bool good = step_randomly(twins, step, &seed) == 0;
             ARRAY_FOREACH(twin, twins)
                 good = good && agrees(twin);
@@ -124,4 +128,19 @@ Test(address_space, refuses_the_mapping_after_the_limit) {
         page--;
     cr_assert_eq(address_space_n_mappings(space), MAPPINGS_MAX);
     cr_assert_eq(map_pages(&space, 0, 1, 1), -E2BIG);
+}
+
+Test(address_space, changed_copy_shares_all_but_the_neighbourhood) {
+    _cleanup_(address_space_unrefp) AddressSpace *parent = NULL, *child = NULL;
+    size_t n_copied = 0;
+
+    for (uint64_t page = 0; page < 60000 && map_pages(&parent, page, page + 1, 1) == 0;)
+        page++;
+    child = address_space_ref(parent);
+    cr_assert_eq(map_pages(&child, 30000, 30001, 2), 0);
+
+    MAPPING_FOREACH(mapping, child)
+        n_copied += mapping != address_space_find(parent, mapping->start);
+    cr_assert_eq(address_space_n_mappings(child), 60000);
+    cr_assert(n_copied > 0 && n_copied < 200);
 }

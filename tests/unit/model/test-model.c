@@ -181,3 +181,30 @@ MODEL_TEST(gap_leaves_only_what_records_have_told_since) {
     cr_assert_not(find(host, APP)->complete);
     cr_assert_eq(host->n_exited, 0, "it may have threads whose records were lost");
 }
+
+/* Returns how many mappings of long paths the process took before the model dropped its space. */
+static size_t map_until_dropped(Host *host, uint32_t pid, size_t n_max) {
+    char path[4000] = {};
+    size_t n = 0;
+
+    memset(path, 'a', sizeof(path) - 1);
+    for (; n < n_max && model_find(&host->model, pid)->complete; n++)
+        feed(host, RECORD_MAP, pid, pid,
+             (Record){.map = {.start = n * TEXT, .end = (n + 1) * TEXT, .path = path}});
+    return n;
+}
+
+Test(model, mappings_that_pile_up_cost_only_their_own_process_its_space) {
+    Host host;
+
+    host_init(&host);
+    feed_fork(&host, APP, APP, CHILD, CHILD);
+    cr_assert_eq(map_until_dropped(&host, APP, 100), 100);
+
+    size_t n = map_until_dropped(&host, CHILD, MAPPINGS_MAX);
+    cr_assert(n > MAPPINGS_USER_MAX_BYTES / 4400 && n < MAPPINGS_USER_MAX_BYTES / 4000, "%zu", n);
+    cr_assert_null(find(&host, CHILD)->space);
+    cr_assert_eq(address_space_n_mappings(find(&host, APP)->space), 100);
+    cr_assert_lt(host.model.mapping_bytes.total_used, MIB);
+    host_deinit(&host);
+}

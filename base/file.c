@@ -1,9 +1,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+
+#define RESERVED_FDS 64
 #include "base/text.h"
 
 #define READ_BYTES (16 * KIB)
@@ -80,4 +83,11 @@ int directory_make(const char *path, mode_t mode) {
     if (stat(path, &status) < 0)
         return -errno;
     return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
+}
+
+/* The kernel hands out the lowest number that is free. */
+bool fd_is_in_reserve(int fd) {
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + RESERVED_FDS >= limit.rlim_cur;
 }

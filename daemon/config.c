@@ -183,6 +183,8 @@ static const Key keys[] = {
     {"Limits", "MaxUserWaitingMemory", &size, FIELD(user_waiting_bytes), "96M"},
     {"Limits", "MaxOpenFiles", &count, FIELD(open_files), "8192"},
     {"Limits", "MaxUserOpenFiles", &count, FIELD(user_open_files), "2048"},
+    {"Limits", "MaxSymbolMemory", &size, FIELD(symbol_bytes), "384M"},
+    {"Limits", "MaxUserSymbolMemory", &size, FIELD(user_symbol_bytes), "128M"},
     {"Limits", "WorkerTimeout", &span, FIELD(worker_timeout_ns), "30s"},
     {"Limits", "WorkerMemory", &size, FIELD(worker_memory_bytes), "1G"},
 };

@@ -44,6 +44,7 @@ typedef struct Config {
     uint64_t user_sessions_bytes, sessions_bytes;
     uint64_t user_waiting_bytes, waiting_bytes;
     uint64_t user_open_files, open_files;
+    uint64_t user_symbol_bytes, symbol_bytes;
     uint64_t worker_timeout_ns, worker_memory_bytes;
 } Config;
 

@@ -300,13 +300,19 @@ void job_cancel(Job **handle) {
     job_free(job);
 }
 
+void pool_set_limits(Pool *pool, uint64_t timeout_ns, uint64_t memory_bytes) {
+    pool->settings.timeout_ns = timeout_ns;
+    pool->settings.memory_bytes = memory_bytes;
+    snprintf(pool->program.argument, sizeof(pool->program.argument), "%" PRIu64, memory_bytes);
+}
+
 int pool_new(struct event_base *loop, const PoolSettings *settings, Pool **ret) {
     _cleanup_(pool_freep) Pool *pool = calloc(1, sizeof(*pool));
 
     if (!pool)
         return log_oom();
     *pool = (Pool){.settings = *settings, .program.sends_parcels = settings->sends_parcels, .loop = loop};
-    snprintf(pool->program.argument, sizeof(pool->program.argument), "%" PRIu64, settings->memory_bytes);
+    pool_set_limits(pool, settings->timeout_ns, settings->memory_bytes);
 
     int r = child_program_find(settings->program, &pool->program.path);
     if (r < 0)

@@ -100,6 +100,7 @@ static bool was_rewritten(const FileInfo *info, const OpenRequest *request) {
 }
 
 static int open_mapped_file(const OpenRequest *request, const char *path, FileInfo *ret) {
+    bool refused = false;
     int fd = -ENOENT;
 
     for (size_t i = 0; i < ELEMENTSOF(request->lineage.tids) && request->lineage.tids[i]; i++) {
@@ -116,8 +117,12 @@ static int open_mapped_file(const OpenRequest *request, const char *path, FileIn
         }
         if ((fd = open_by_path(dir_fd, "root", path, request, ret)) >= 0)
             return fd;
+        refused |= fd == -EACCES;
     }
-    return open_by_path(AT_FDCWD, "/", path, request, ret);
+
+    /* That it is missing from our own root says nothing of a file that we found and may not open. */
+    fd = open_by_path(AT_FDCWD, "/", path, request, ret);
+    return fd < 0 && refused ? -EACCES : fd;
 }
 
 /* Every native process has the same vDSO as ours. */

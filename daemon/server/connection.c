@@ -3,18 +3,27 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "daemon/server/connection.h"
+#include "daemon/server/pace.h"
 #include "proto/varlink.h"
 
 /* A client that takes nothing for this long is dropped, and with it the profile that was being sent. */
 #define SEND_TIMEOUT_NS NS_PER_MINUTE
+/* Each is a copy of a session, which stays for as long as its client takes to read it. */
+#define USER_DELIVERIES_MAX 2
+/* Parsed, a value can take 300 times its size. The largest target has about 4,200. */
+#define CALL_VALUES_MAX 8192
+/* A user may have this many even when descriptors are nearly out. */
+#define USER_CONNECTIONS_ASSURED 2
 
 struct Connection {
     Connections *connections;
     Link link;
     Charge charge;
     struct bufferevent *stream;
-    struct event *step;
+    Turn step;
+    Ticket delivery;
     size_t n_searched; /* input without a NUL */
 
     Caller caller;
@@ -24,11 +33,18 @@ struct Connection {
     bool input_ended, closing, broken;
 };
 
+static void end_task(Connection *connection) {
+    Task *task = TAKE_PTR(connection->call.task);
+
+    if (task)
+        task->free(task);
+    ticket_return(&connection->delivery);
+}
+
 static void connection_free(Connection *connection) {
     Connections *connections = connection->connections;
 
-    if (connection->call.task)
-        connection->call.task->free(connection->call.task);
+    end_task(connection);
     LIST_FOREACH(Session, session, &connections->profiler->sessions.all, link)
         if (session->attached_to == connection)
             session_discard(session);
@@ -38,8 +54,7 @@ static void connection_free(Connection *connection) {
     charge_deinit(&connection->charge);
     if (connection->stream)
         bufferevent_free(connection->stream);
-    if (connection->step)
-        event_free(connection->step);
+    turn_leave(&connection->step);
     free(connection);
 }
 
@@ -47,7 +62,7 @@ DEFINE_CLEANUP(Connection *, connection_free);
 
 /* All progress is made in on_step(), so that nothing is freed under its caller's feet. */
 static void schedule(Connection *connection) {
-    event_active(connection->step, 0, 0);
+    turn_request(&connection->step);
 }
 
 static void send_reply(Call *call, const char *error, json_object *parameters, bool continues) {
@@ -126,10 +141,33 @@ static void begin_call(Connection *connection) {
         (Call){connection, connection->connections->profiler, connection->caller.viewer, .open = true};
 }
 
+/* At least as many as a parser would find. */
+static size_t count_values(const char *text, size_t size) {
+    bool in_string = false;
+    size_t n = 1;
+
+    for (size_t i = 0; i < size; i++)
+        if (in_string && text[i] == '\\')
+            i++;
+        else if (text[i] == '"')
+            in_string = !in_string;
+        /* json-c takes a key in single quotes, within which a double one would mislead us. */
+        else if (!in_string && text[i] == '\'')
+            return n + size - i;
+        else if (!in_string)
+            n += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    return n;
+}
+
 static void handle_message(Connection *connection, const char *text, size_t size) {
     _cleanup_(json_object_putp) json_object *message = NULL;
     Call *call = &connection->call;
     JsonError error;
+
+    if (!connection->refusal.error && count_values(text, size) > CALL_VALUES_MAX) {
+        refuse(&connection->refusal, "LimitReached", "A call can have %d values at most.", CALL_VALUES_MAX);
+        connection->refusal.limit = "MessageValues";
+    }
 
     begin_call(connection);
     if (connection->refusal.error) {
@@ -195,16 +233,31 @@ static bool is_interrupted(Connection *connection) {
     return call->open && call->task && call->task->interrupted && next_message_size(connection);
 }
 
-static void on_step(int fd, short what, void *userdata) {
-    Connection *connection = userdata;
+static void on_admitted(Ticket *ticket) {
+    schedule(CONTAINER_OF(ticket, Connection, delivery));
+}
+
+static void admit_task(Connection *connection) {
+    Gate *gate = &connection->connections->deliveries;
+    Task *task = connection->call.task;
+
+    gate->user_limit = USER_DELIVERIES_MAX;
+    if (!connection->delivery.line &&
+        gate_enter(gate, connection->caller.viewer->account, &connection->delivery) < 0)
+        call_fail_errno(&connection->call, -ENOMEM);
+    else if (!ticket_is_waiting(&connection->delivery))
+        TAKE_PTR(task->admitted)(task);
+}
+
+static void on_step(Turn *turn) {
+    Connection *connection = CONTAINER_OF(turn, Connection, step);
     Call *call = &connection->call;
 
     if (!connection->broken && connection->identified && !has_output(connection)) {
         if (call->task && !call->open) {
-            Task *task = TAKE_PTR(call->task);
-            if (task->drained)
-                task->drained(task);
-            task->free(task);
+            if (call->task->drained)
+                call->task->drained(call->task);
+            end_task(connection);
         }
 
         if (connection->closing)
@@ -216,6 +269,8 @@ static void on_step(int fd, short what, void *userdata) {
         else if (call->task && call->task->drained)
             call->task->drained(call->task);
 
+        if (call->open && call->task && call->task->admitted)
+            admit_task(connection);
         /* The next call may be there already. */
         if (is_interrupted(connection))
             schedule(connection);
@@ -266,11 +321,18 @@ static int charge_connection(Connection *connection) {
     connection->charge = charge_of(&connections->quota, viewer->uid);
 
     int r = charge_set(&connection->charge, 1);
-    if (r >= 0)
+    if (r < 0)
+        refuse_at_limit(&refusal, r == -EDQUOT ? "MaxUserConnections" : "MaxConnections",
+                        "%s as many connections to profd as allowed: close some, or try later",
+                        r == -EDQUOT ? "You have" : "The host has");
+    else if (quota_used_by(&connections->quota, viewer->uid) > USER_CONNECTIONS_ASSURED &&
+             fd_is_in_reserve(bufferevent_getfd(connection->stream))) {
+        r = refuse(&refusal, "LimitReached",
+                   "profd is nearly out of file descriptors. Close some connections, or try later.");
+        refusal.limit = "Descriptors";
+    } else
         return 0;
-    refuse_at_limit(&refusal, r == -EDQUOT ? "MaxUserConnections" : "MaxConnections",
-                    "%s as many connections to profd as allowed: close some, or try later",
-                    r == -EDQUOT ? "You have" : "The host has");
+
     begin_call(connection);
     call_refuse(&connection->call, &refusal);
 
@@ -288,18 +350,21 @@ int connection_new(Connections *connections, int fd) {
 
     if (!connection)
         return -ENOMEM;
-    *connection =
-        (Connection){.connections = connections, .caller.done = on_identified, .call.connection = connection};
+    *connection = (Connection){.connections = connections,
+                               .step.run = on_step,
+                               .delivery.admitted = on_admitted,
+                               .caller.done = on_identified,
+                               .call.connection = connection};
 
     int r = caller_init(&connection->caller, fd);
+    if (r >= 0)
+        r = turn_join(&connection->step, loop, &connections->paces, connection->caller.viewer->uid);
     if (r < 0)
         return r;
-    connection->step = event_new(loop, -1, 0, on_step, connection);
     connection->stream = bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE);
-    if (connection->stream)
-        socket_fd = -1;
-    if (!connection->step || !connection->stream)
+    if (!connection->stream)
         return -ENOMEM;
+    socket_fd = -1;
 
     r = charge_connection(connection);
     if (r >= 0)
@@ -320,6 +385,8 @@ void connections_deinit(Connections *connections) {
     LIST_FOREACH(Connection, connection, &connections->list, link)
         connection_free(connection);
     quota_deinit(&connections->quota);
+    idmap_deinit(&connections->paces);
+    gate_deinit(&connections->deliveries);
 }
 
 bool connections_are_busy(const Connections *connections) {

@@ -4,6 +4,7 @@
 
 #include <event2/bufferevent.h>
 
+#include "base/gate.h"
 #include "daemon/server/caller.h"
 #include "daemon/session/profiler.h"
 #include "proto/json.h"
@@ -18,6 +19,8 @@ typedef struct Task {
     void (*drained)(struct Task *task);
     /* Optional: another call is waiting. */
     void (*interrupted)(struct Task *task);
+    /* For a task that will hold a profile, and only then starts: few enough of the user's others hold one. */
+    void (*admitted)(struct Task *task);
 } Task;
 
 typedef struct Call {
@@ -35,6 +38,8 @@ typedef struct Connections {
     void (*dispatch)(Call *call, const char *method);
     List list;
     Quota quota;
+    IdMap paces;
+    Gate deliveries;
 } Connections;
 
 /* Takes over the socket, also on failure. */

@@ -68,6 +68,17 @@ static void on_reported(Report *report, Profile *profile) {
         call_fail_errno(delivery->call, -ENOMEM);
 }
 
+static void on_admitted(Task *task) {
+    Delivery *delivery = CONTAINER_OF(task, Delivery, task);
+    Session *session = delivery->session;
+
+    if (session->frozen.size) {
+        delivery->frozen = cursor_of(session->frozen.bytes, session->frozen.size);
+        send_next(task);
+    } else
+        report_start(&delivery->report, session);
+}
+
 static void deliver(Call *call, Session *session, bool discards) {
     Delivery *delivery = malloc(sizeof(*delivery));
 
@@ -75,17 +86,12 @@ static void deliver(Call *call, Session *session, bool discards) {
         call_fail_errno(call, -ENOMEM);
         return;
     }
-    *delivery = (Delivery){{.free = delivery_free, .drained = send_next},
+    *delivery = (Delivery){{.free = delivery_free, .drained = send_next, .admitted = on_admitted},
                            call,
                            session_ref(session),
                            .report.done = on_reported,
                            .discards = discards};
     call->task = &delivery->task;
-    if (session->frozen.size) {
-        delivery->frozen = cursor_of(session->frozen.bytes, session->frozen.size);
-        send_next(&delivery->task);
-    } else
-        report_start(&delivery->report, session);
 }
 
 void method_dump(Call *call) {

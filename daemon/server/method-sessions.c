@@ -94,7 +94,7 @@ void method_wait(Call *call) {
 
     Wait *wait = malloc(sizeof(*wait));
     if (wait) {
-        *wait = (Wait){{wait_free, on_drained, wait_finish},
+        *wait = (Wait){{.free = wait_free, .drained = on_drained, .interrupted = wait_finish},
                        call,
                        session_ref(session),
                        .ended.wake = on_ended,

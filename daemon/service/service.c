@@ -11,8 +11,9 @@
 #include "daemon/service/privileges.h"
 #include "daemon/service/reload.h"
 #include "daemon/service/service.h"
+#include "daemon/service/trimmer.h"
 
-/* Callbacks that activate one another, as a client's queued calls do, must not starve the rings. */
+/* Callbacks that activate one another, as a pool's queued jobs do, must not starve the rings. */
 #define CALLBACKS_PER_POLL_MAX 32
 #define STATUS_INTERVAL_NS (10 * NS_PER_SEC)
 
@@ -25,7 +26,7 @@ typedef struct Service {
     Profiler *profiler;
     Server *server;
     Reload *reload;
-    struct event *signals[ELEMENTSOF(handled_signals)], *heartbeat;
+    struct event *signals[ELEMENTSOF(handled_signals)], *heartbeat, *trimmer;
 } Service;
 
 DEFINE_CLEANUP(struct event_config *, event_config_free);
@@ -36,6 +37,8 @@ static void service_deinit(Service *service) {
             event_free(*signal);
     if (service->heartbeat)
         event_free(service->heartbeat);
+    if (service->trimmer)
+        event_free(service->trimmer);
     reload_free(service->reload);
     server_free(service->server);
     profiler_free(service->profiler);
@@ -106,7 +109,8 @@ static int make_loop(Service *service) {
     struct timeval interval = timeval_from_ns(
         sd_watchdog_enabled(0, &watchdog_us) > 0 ? watchdog_us * NS_PER_US / 3 : STATUS_INTERVAL_NS);
     service->heartbeat = event_new(service->loop, -1, EV_PERSIST, on_heartbeat, service);
-    if (!service->heartbeat || event_add(service->heartbeat, &interval) < 0)
+    service->trimmer = trimmer_new(service->loop);
+    if (!service->trimmer || !service->heartbeat || event_add(service->heartbeat, &interval) < 0)
         return -ENOMEM;
     return reload_new(service->loop, service->paths->config, on_reloaded, service, &service->reload);
 }

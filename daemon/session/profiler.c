@@ -99,5 +99,6 @@ void profiler_reconfigure(Profiler *profiler) {
 
     if (r < 0)
         log_warning_errno(r, "Cannot apply ExcludeCPUs=, some CPUs may go unsampled: %m");
+    catalog_configure(profiler->catalog, profiler->config);
     sessions_reconfigure(&profiler->sessions);
 }

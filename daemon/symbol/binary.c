@@ -25,6 +25,8 @@ const char *store_describe_failure(int error) {
     case -EDQUOT:
     case -ENOSPC:
         return "the limit on open files was reached";
+    case -ENOBUFS:
+        return "the memory for unwind tables and names is spent (MaxUserSymbolMemory, MaxSymbolMemory)";
     case -EBADMSG:
         return "the helper that read it gave an invalid answer";
     default:
@@ -57,6 +59,7 @@ void binary_unref(Binary *binary) {
     job_cancel(&binary->job);
     closep(&binary->parcel);
     unwind_table_free(binary->table);
+    charge_deinit(&binary->memory);
     links_deinit(&binary->own_links);
     links_deinit(&binary->last_links);
     free(binary);
@@ -71,6 +74,8 @@ static int take_inspection(Binary *binary, Cursor *payload) {
     if (n_digits <= BUILD_ID_HEX_MAX)
         text_copy(binary->build_id, sizeof(binary->build_id), build_id);
     text_copy(binary->note, sizeof(binary->note), note);
+    if (binary->file.author != AUTHOR_ROOT && charge_set(&binary->memory, payload->left) < 0)
+        return -ENOBUFS;
     return unwind_table_new(payload->at, payload->left, &binary->table);
 }
 
@@ -93,7 +98,10 @@ static int inspect(Binary *binary, int parcel, uint32_t account) {
         return -errno;
 
     buffer_put_u64(&payload, binary->key);
-    JobRequest request = {WORKER_INSPECT, account, binary->file.author, &payload, {{binary->parcel}, 1},
+    /* Others may come to wait for a file of root's, so it must not queue behind what this user has stalled.
+     */
+    uint32_t payer = binary->file.author == AUTHOR_ROOT ? 0 : account;
+    JobRequest request = {WORKER_INSPECT, payer, binary->file.author, &payload, {{binary->parcel}, 1},
                           on_inspected,   binary};
     return pool_submit(binary->store->inspectors, &request, &binary->job);
 }
@@ -107,6 +115,7 @@ int binary_get(Store *store, const FileInfo *file, int parcel, uint32_t account,
         if (!binary)
             return -ENOMEM;
         *binary = (Binary){.n_refs = 1, .store = store, .key = key, .file = *file, .parcel = -1};
+        binary->memory = charge_of(&store->memory, account);
 
         int r = idmap_put(&store->binaries, key, binary);
         if (r >= 0)

@@ -32,6 +32,7 @@ typedef struct Binary {
 
     int error;          /* why there is no table */
     UnwindTable *table; /* or NULL */
+    Charge memory;
     char build_id[BUILD_ID_HEX_MAX + 1];
     char note[NOTE_MAX_BYTES];
     Links own_links, last_links; /* without candidates, and with those last found */

@@ -10,6 +10,9 @@
 #define RETRY_NS (2 * NS_PER_SEC)
 #define RETRY_AFTER_STALL_NS NS_PER_MINUTE
 
+/* Each holds a few descriptors and a job. */
+#define USER_RESOLUTIONS_MAX 32
+
 #define DELETED_SUFFIX " (deleted)"
 
 typedef struct Resolution {
@@ -23,6 +26,7 @@ typedef struct Resolution {
     /* While it is under way. */
     bool busy;
     List waiters;
+    Ticket ticket;
     Job *job;
     Waiter inspection;
     Search search;
@@ -35,6 +39,7 @@ static void resolution_stop(Resolution *resolution) {
     waiter_cancel(&resolution->inspection);
     search_deinit(&resolution->search);
     resolution->busy = false;
+    ticket_return(&resolution->ticket);
 }
 
 static void resolution_release(Attachment *attachment) {
@@ -134,27 +139,47 @@ static Lineage lineage_of(const Catalog *catalog, const Sighting *sighting) {
     return lineage;
 }
 
-static void resolution_start(Resolution *resolution, const Sighting *sighting) {
+static int open_file(Resolution *resolution) {
     _cleanup_(buffer_deinit) Buffer payload = {};
     const MapInfo *map = &resolution->origin->map;
-    Store *store = &resolution->catalog->store;
     OpenRequest open = {
         .map = {map->start, map->end, map->offset, map->device, map->inode},
         .mapped_realtime_ns = realtime_of(resolution->origin->time_ns),
-        .lineage = lineage_of(resolution->catalog, sighting),
+        .lineage = resolution->search.lineage,
     };
 
     buffer_put(&payload, &open, sizeof(open));
     buffer_put_string(&payload, map->path);
 
-    resolution->busy = true;
-    resolution->search = (Search){.store = store, .lineage = open.lineage, .done = on_searched};
-    resolution->search.path = strndup(
-        map->path, strlen(map->path) - (endswith(map->path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
-
     JobRequest request = {OPENER_OPEN, ACCOUNT_FILES(open.lineage.account), 0, &payload, {}, on_opened,
                           resolution};
-    int r = resolution->search.path ? pool_submit(store->openers, &request, &resolution->job) : -ENOMEM;
+    return pool_submit(resolution->catalog->store.openers, &request, &resolution->job);
+}
+
+static void on_admitted(Ticket *ticket) {
+    Resolution *resolution = CONTAINER_OF(ticket, Resolution, ticket);
+    int r = open_file(resolution);
+
+    if (r < 0)
+        resolution_finish(resolution, r);
+}
+
+static void resolution_start(Resolution *resolution, const Sighting *sighting) {
+    Catalog *catalog = resolution->catalog;
+    Search *search = &resolution->search;
+    const char *path = resolution->origin->map.path;
+
+    resolution->busy = true;
+    resolution->ticket.admitted = on_admitted;
+    *search =
+        (Search){.store = &catalog->store, .lineage = lineage_of(catalog, sighting), .done = on_searched};
+    search->path =
+        strndup(path, strlen(path) - (endswith(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
+
+    int r = search->path ? gate_enter(&catalog->resolutions, search->lineage.account, &resolution->ticket)
+                         : -ENOMEM;
+    if (r > 0)
+        r = open_file(resolution);
     if (r < 0)
         resolution_finish(resolution, r);
 }
@@ -238,13 +263,22 @@ static void on_tick(int fd, short what, void *userdata) {
     modules_expire(&catalog->store, now_ns - MIN(now_ns, IDLE_MODULE_NS));
 }
 
+void catalog_configure(Catalog *catalog, const Config *config) {
+    Store *store = &catalog->store;
+
+    store->open_files.user_limit = config->user_open_files;
+    store->open_files.total_limit = config->open_files;
+    store->memory.user_limit = config->user_symbol_bytes;
+    store->memory.total_limit = config->symbol_bytes;
+    pool_set_limits(store->inspectors, config->worker_timeout_ns, config->worker_memory_bytes);
+    pool_set_limits(store->namers, config->worker_timeout_ns, config->worker_memory_bytes);
+}
+
 int catalog_new(struct event_base *loop, const Config *config, Model *model, Pool *openers, Catalog **ret) {
     _cleanup_(catalog_freep) Catalog *catalog = calloc(1, sizeof(*catalog));
     struct timeval interval = timeval_from_ns(NS_PER_MINUTE);
     PoolSettings workers = {
         .program = "worker",
-        .memory_bytes = config->worker_memory_bytes,
-        .timeout_ns = config->worker_timeout_ns,
         .idle_ns = 5 * NS_PER_SEC,
         .helpers_max = 6,
         .account_running_max = 1,
@@ -255,8 +289,7 @@ int catalog_new(struct event_base *loop, const Config *config, Model *model, Poo
         return log_oom();
     catalog->model = model;
     catalog->store.openers = openers;
-    catalog->store.open_files =
-        (Quota){.user_limit = config->user_open_files, .total_limit = config->open_files};
+    catalog->resolutions.user_limit = USER_RESOLUTIONS_MAX;
     catalog->tick = event_new(loop, -1, EV_PERSIST, on_tick, catalog);
     if (!catalog->tick || event_add(catalog->tick, &interval) < 0)
         return log_oom();
@@ -270,6 +303,7 @@ int catalog_new(struct event_base *loop, const Config *config, Model *model, Poo
         r = pool_new(loop, &workers, &catalog->store.namers);
     if (r < 0)
         return r;
+    catalog_configure(catalog, config);
     *ret = TAKE_PTR(catalog);
     return 0;
 }
@@ -285,6 +319,8 @@ void catalog_free(Catalog *catalog) {
     idmap_deinit(&store->modules);
     idmap_deinit(&store->binaries);
     quota_deinit(&store->open_files);
+    quota_deinit(&store->memory);
+    gate_deinit(&catalog->resolutions);
     pool_free(store->inspectors);
     pool_free(store->namers);
     if (catalog->tick)

@@ -3,6 +3,7 @@
  * mapping's Origin. */
 #pragma once
 
+#include "base/gate.h"
 #include "daemon/config.h"
 #include "daemon/model/checker.h"
 #include "daemon/symbol/module.h"
@@ -10,6 +11,7 @@
 
 typedef struct Catalog {
     Store store;
+    Gate resolutions;
     Model *model;
     Module *nameless; /* for generated code of a program that its process has since left */
     struct event *tick;
@@ -19,6 +21,8 @@ typedef struct Catalog {
 int catalog_new(struct event_base *loop, const Config *config, Model *model, Pool *openers, Catalog **ret);
 /* After the model and the sessions have let go of their modules. */
 void catalog_free(Catalog *catalog);
+/* What is held already stays, also beyond the new limits. */
+void catalog_configure(Catalog *catalog, const Config *config);
 
 /* The owner of what it returns is a Module, which lives as long as the mapping does. For CODE_PENDING the
  * waiter waits, and must keep the mapping alive. */

@@ -12,6 +12,7 @@ void lookup_deinit(Lookup *lookup) {
     waiter_cancel(&lookup->refresh);
     fd_set_deinit(&lookup->parcels);
     names_deinit(&lookup->names);
+    charge_deinit(&lookup->names_memory);
     vec_deinit(&lookup->addresses);
 }
 
@@ -23,19 +24,43 @@ int lookup_add(Lookup *lookup, uint64_t address) {
     return VEC_PUSH(&lookup->addresses, address);
 }
 
+/* Whoever could make a file stall its reader pays for reading it. Otherwise any user could use up the helpers
+ * of an admin who looks at the whole host. */
+static uint32_t payer(const Lookup *lookup) {
+    const Module *module = lookup->module;
+    uint32_t holder = module->open_files.user;
+    bool is_holders = module->generated || module->author > UINT32_MAX ||
+                      (module->author != AUTHOR_ROOT && module->author == holder);
+
+    return is_holders ? holder : lookup->account;
+}
+
+/* Before the batch is read, so that nothing stays that was not paid for. */
+static int charge_batch(Lookup *lookup, size_t reply_bytes) {
+    Module *module = lookup->module;
+    Charge *charge = module->generated ? &lookup->names_memory : &module->names_memory;
+
+    if (module->author == AUTHOR_ROOT && !module->generated)
+        return 0;
+    if (!charge->amount)
+        *charge = charge_of(&module->store->memory, payer(lookup));
+    return charge_set(charge, names_size_bytes(lookup_names(lookup)) + reply_bytes) < 0 ? -ENOBUFS : 0;
+}
+
 static void ask_next(Lookup *lookup, int error);
 
 static void on_named(void *userdata, Reply *reply) {
     Lookup *lookup = userdata;
     Module *module = lookup->module;
     const char *note = cursor_string(&reply->payload);
-    int r = reply->status;
+    int r = reply->status < 0 ? reply->status : charge_batch(lookup, reply->payload.left);
 
     if (*note)
         text_copy(module->generated ? lookup->note : module->note, NOTE_MAX_BYTES, note);
     while (r >= 0 && lookup->n_named < lookup->n_asked)
         r = names_read(module->generated ? &lookup->names : &module->names,
                        lookup->addresses.items[lookup->n_named++], &reply->payload);
+    (void)charge_batch(lookup, 0);
     ask_next(lookup, r);
 }
 
@@ -43,8 +68,8 @@ static void ask_next(Lookup *lookup, int error) {
     _cleanup_(buffer_deinit) Buffer payload = {};
     Module *module = lookup->module;
     size_t n = MIN(lookup->addresses.n - lookup->n_asked, BATCH_MAX);
-    JobRequest request = {WORKER_NAME,     lookup->account, module->author, &payload,
-                          module->parcels, on_named,        lookup};
+    JobRequest request = {WORKER_NAME,     payer(lookup), module->author, &payload,
+                          module->parcels, on_named,      lookup};
 
     if (module->generated) {
         request.operation = WORKER_NAME_GENERATED;
@@ -85,8 +110,8 @@ static void on_checked(void *userdata, Reply *reply) {
 static bool check_unchanged(Lookup *lookup) {
     _cleanup_(buffer_deinit) Buffer payload = {};
     const Module *module = lookup->module;
-    JobRequest request = {OPENER_CHECK, ACCOUNT_FILES(lookup->account), 0,
-                          &payload,     {{module->parcels.fds[0]}, 1},  on_checked,
+    JobRequest request = {OPENER_CHECK, ACCOUNT_FILES(payer(lookup)),  0,
+                          &payload,     {{module->parcels.fds[0]}, 1}, on_checked,
                           lookup};
 
     buffer_put(&payload, &module->binary->file, sizeof(FileInfo));

@@ -21,6 +21,7 @@ struct Lookup {
     FdSet parcels;
     uint64_t key;
     Author author;
+    Charge names_memory;
     Names names;
     char note[NOTE_MAX_BYTES];
 };

@@ -1,8 +1,11 @@
 #include "daemon/symbol/module.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/hash.h"
 
 #define IDLE_MAX_BYTES (24 * MIB)
+/* A user may have this many even when descriptors are nearly out. */
+#define USER_FILES_ASSURED 8
 
 int module_get(Store *store, Binary *binary, const char *path, uint64_t salt, Module **ret) {
     uint64_t parts[] = {(uintptr_t)binary, salt, hash_bytes(path, strlen(path), store->seed)};
@@ -27,6 +30,10 @@ int module_hold_files(Module *module, FdSet *parcels, uint32_t account) {
     if (module->parcels.n)
         return 0;
 
+    if (parcels->n && fd_is_in_reserve(parcels->fds[0]) &&
+        quota_used_by(&module->store->open_files, account) >= USER_FILES_ASSURED)
+        return -EMFILE;
+
     module->open_files = charge_of(&module->store->open_files, account);
     int r = charge_set(&module->open_files, parcels->n);
     if (r < 0)
@@ -47,6 +54,7 @@ static void module_free(Module *module) {
     idmap_remove(&module->store->modules, module->key);
     attachment_release(&module->generated);
     names_deinit(&module->names);
+    charge_deinit(&module->names_memory);
     binary_unref(module->binary);
     free(module);
 }

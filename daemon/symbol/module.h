@@ -18,6 +18,7 @@ typedef struct Module {
     FdSet parcels; /* as WORKER_NAME takes them */
     Charge open_files;
     Names names;
+    Charge names_memory;
     Attachment *generated;     /* for one process's generated code: see generated.h */
     char note[NOTE_MAX_BYTES]; /* what is wrong with it; completes "PATH: ..." */
 

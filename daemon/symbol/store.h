@@ -19,6 +19,8 @@ typedef struct Store {
     List idle_modules; /* oldest first */
     size_t idle_bytes;
     Quota open_files;
+    /* Unwind tables and names, but not those of root's files: they serve all, and no user can add to them. */
+    Quota memory;
 } Store;
 
 /* Completes "NAME: ..." for a helper's failure. */

@@ -1,0 +1,8 @@
+/* Gives free memory back to the kernel. The allocator by itself returns only the top of its heap, so one
+ * burst of small objects would set the daemon's size for good. */
+#pragma once
+
+#include <event2/event.h>
+
+/* It works until the event is freed. Returns NULL if memory is out. */
+struct event *trimmer_new(struct event_base *loop);

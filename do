@@ -9,12 +9,14 @@ BUILD_PACKAGES=(
 )
 TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
 TEST_PACKAGES+=(golang-go default-jdk-headless)
+TEST_PACKAGES+=(libfuse3-dev)
 DEB_PACKAGES=(debhelper)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck)
 FUZZ_PACKAGES=(libclang-rt-dev)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
 TEST_PROGRAMS=(tests/unit/unit-tests tests/unit/daemon-tests tests/unit/client/client-tests tests/system/system-tests)
+TEST_PROGRAMS+=(tests/system/fault-tests)
 
 top=$(dirname "$(realpath "$0")")
 # Debian keeps bpftool where only root's PATH looks.

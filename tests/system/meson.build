@@ -35,3 +35,21 @@ system_tests = executable('system-tests',
 system_programs = [workloads, profd, profd_opener, profd_worker, profctl]
 
 test('system', system_tests, args: ['--jobs', '2'], depends: system_programs, is_parallel: false, timeout: 900)
+
+# A program of their own, since their floods would overflow the rings of every other test's daemon.
+fault_tests = executable('fault-tests',
+  'harness/ordeal.c',
+  'harness/vitals.c',
+  'test-faults-clients.c',
+  'test-faults-daemon.c',
+  'test-faults-files.c',
+  'test-faults-load.c',
+  'test-limits.c',
+  objects: system_tests.extract_objects(
+    'harness/connection.c', 'harness/daemon.c', 'harness/fixture.c', 'harness/folded.c', 'harness/kernel.c',
+    'harness/process.c', 'harness/profctl.c', 'harness/workload.c',
+  ),
+  dependencies: [proto_dep, criterion_dep],
+)
+
+test('faults', fault_tests, args: ['--jobs', '2'], depends: system_programs, is_parallel: false, timeout: 900)

@@ -32,7 +32,7 @@ endif
 
 workloads = []
 foreach name, variant : workload_variants
-  workloads += executable(name, 'workload.c', 'burn.c', 'chains.c', 'tasks.c', 'plugins.c',
+  workloads += executable(name, 'workload.c', 'burn.c', 'chains.c', 'tasks.c', 'plugins.c', 'floods.c',
     c_args: workload_args + variant.get('c_args', []),
     link_args: variant.get('link_args', []),
     include_directories: top_include,
@@ -59,3 +59,12 @@ foreach name, flags : {'inlined': [], 'inlined-twin': ['-Dinner=wrong']}
 endforeach
 subdir('go')
 subdir('jit')
+
+fuse_dep = dependency('fuse3', required: false, include_type: 'system')
+if fuse_dep.found()
+  workloads += executable('stalling-fs', 'stalling-fs.c',
+    include_directories: top_include,
+    dependencies: fuse_dep,
+    override_options: workload_options,
+  )
+endif

@@ -21,7 +21,7 @@ typedef struct Scenario {
 } Scenario;
 
 /* Each ends with one that has no name. */
-extern const Scenario chain_scenarios[], task_scenarios[], plugin_scenarios[];
+extern const Scenario chain_scenarios[], task_scenarios[], plugin_scenarios[], flood_scenarios[];
 
 /* Spends the time in work_spin(), directly below itself. */
 void work_burn(unsigned ms);

@@ -1,0 +1,211 @@
+/* Clients that break the protocol, or abuse it. */
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "tests/system/harness/ordeal.h"
+
+#define N_CONNECTIONS 24
+#define DUMP_CALL "{'method':'" PROFD("Dump") "','more':true}"
+
+static const char *repeated(const char *text, size_t n) {
+    char *all = fixture_allocate(strlen(text) * n + 1), *end = all;
+
+    while (n--)
+        end = stpcpy(end, text);
+    return all;
+}
+
+/* Returns the error's parameters. */
+static json_object *check_dismissed(Connection *connection, const char *error) {
+    json_object *reply = connection_receive(connection);
+
+    CHECK(streq(json_get_string(reply, "error"), error), "Not %s: %s", error, json_object_get_string(reply));
+    CHECK(!connection_receive(connection), "The connection stayed open");
+    connection_close(connection);
+    return json_get(reply, "parameters");
+}
+
+/* Sends the text over and over, until the daemon takes no more for the moment. Returns how much it took. */
+static size_t send_until_full(Connection *connection, const char *message) {
+    char *text = text_of("%s", message);
+    size_t size = strlen(text) + 1, total = 0;
+
+    for (char *quote = text; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    while (send(connection->fd, text, size, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size)
+        total += size;
+    return total;
+}
+
+static bool has_input(const Connection *connection) {
+    int n = 0;
+
+    return ioctl(connection->fd, FIONREAD, &n) == 0 && n > 0;
+}
+
+/* An ended session of Alice's whose profile is far larger than a socket's buffer. */
+static const char *session_of_many_stacks(void) {
+    Workload *workload = workload_start(ALICE, "sprawl", 600);
+    const char *id = session_start(ALICE, "--pid", workload->pid, "-F", "2000");
+
+    workload_run(workload);
+    workload_exit(workload);
+    session_await_end(ALICE, id);
+    return id;
+}
+
+TEST_ORDEAL(bpf, faults, garbage_gets_an_error_and_the_door, "") {
+    char noise[4096] = {};
+    unsigned seed = 1;
+
+    for (size_t i = 0; i + 1 < sizeof(noise); i++)
+        noise[i] = (char)(rand_r(&seed) % 255 + 1);
+
+    const char *const messages[] = {
+        noise,
+        "",
+        "null",
+        "[]",
+        "{'method':7}",
+        "{'method':'\xff'}",
+        "{'method':'" PROFD("List") "','parameters':[]}",
+        "{'method':'" PROFD("List") "'}{}",
+        repeated("[", 8000),
+        repeated("{'a':", 8000),
+    };
+    ARRAY_FOREACH(message, messages) {
+        Connection *connection = connection_open(ALICE);
+
+        connection_send(connection, *message);
+        check_dismissed(connection, VARLINK_INTERFACE ".InvalidParameter");
+    }
+}
+
+/* Parsed, each of these objects would take hundreds of bytes. */
+TEST_ORDEAL(bpf, faults, message_of_countless_values_is_refused_unparsed, "") {
+    Connection *connection = connection_open(ALICE);
+    uint64_t peak_bytes = daemon_peak_memory_bytes();
+
+    connection_send(connection,
+                    text_of("{'method':'" PROFD("List") "','a':[%s{}]}", repeated("{},", 340000)));
+    cr_expect_str_eq(json_get_string(check_dismissed(connection, PROFD("LimitReached")), "limit"),
+                     "MessageValues");
+    cr_expect(!MEMORY_IS_TELLING || daemon_peak_memory_bytes() < peak_bytes + 16 * MIB);
+}
+
+TEST_ORDEAL(bpf, faults, half_messages_wait_without_harm, "") {
+    const char *half = text_of("{\"method\":\"%s", repeated("a", 900000));
+    Connection *connections[N_CONNECTIONS];
+
+    ARRAY_FOREACH(connection, connections) {
+        *connection = connection_open(ALICE);
+        connection_send_bytes(*connection, half, strlen(half));
+    }
+    check_bob_is_served();
+
+    connection_send(connections[0], "'}");
+    cr_expect_not_null(json_get(connection_receive(connections[0]), "error"));
+    ARRAY_FOREACH(connection, connections)
+        connection_close(*connection);
+}
+
+TEST_ORDEAL(bpf, faults, endless_message_is_cut_off, "") {
+    Connection *connection = connection_open(ALICE);
+    const char *piece = repeated(" ", 64 * KIB);
+    size_t total = 0;
+
+    for (ssize_t n; (n = send(connection->fd, piece, strlen(piece), MSG_NOSIGNAL)) > 0; total += (size_t)n)
+        CHECK(total < 8 * VARLINK_CALL_MAX_BYTES, "The daemon keeps reading");
+    cr_expect_str_eq(json_get_string(check_dismissed(connection, PROFD("LimitReached")), "limit"),
+                     "MessageSize");
+}
+
+TEST_ORDEAL(bpf, faults, client_that_never_reads_is_no_longer_read, "") {
+    Connection *connection = connection_open(ALICE);
+    size_t total = 0;
+
+    for (size_t n; (n = send_until_full(connection, "{'method':'" PROFD("GetStatus") "'}")); total += n) {
+        CHECK(total < 8 * VARLINK_CALL_MAX_BYTES, "The daemon keeps reading");
+        usleep(POLL_INTERVAL_US);
+    }
+    check_bob_is_served();
+    cr_expect_not_null(json_get(json_get(connection_receive(connection), "parameters"), "status"));
+    connection_close(connection);
+}
+
+TEST_ORDEAL(bpf, faults, unread_profiles_do_not_pile_up, "") {
+    const char *id = session_of_many_stacks();
+    uint64_t memory_bytes = daemon_memory_bytes();
+    Connection *connections[N_CONNECTIONS];
+
+    ARRAY_FOREACH(connection, connections) {
+        *connection = connection_open(ALICE);
+        connection_send(*connection, DUMP_CALL);
+    }
+    AWAIT(has_input(connections[0]), "the first chunk");
+    check_bob_is_served();
+    cr_expect(!MEMORY_IS_TELLING || daemon_memory_bytes() < memory_bytes + 16 * MIB, "It grew by %" PRIu64,
+              daemon_memory_bytes() - memory_bytes);
+
+    /* Those that were held back get their turn. */
+    ARRAY_FOREACH(connection, connections) {
+        AWAIT(has_input(*connection), "a chunk");
+        connection_close(*connection);
+    }
+    session_stop(ALICE, id);
+}
+
+TEST_ORDEAL(bpf, faults, client_gone_in_mid_reply_loses_nothing, "") {
+    const char *id = session_of_many_stacks();
+    uint64_t n_samples = json_get_u64(session_describe(ALICE, id), "samples");
+    Connection *connection = connection_open(ALICE);
+
+    connection_send(connection, "{'method':'" PROFD("Stop") "','more':true}");
+    cr_assert(json_get_bool(connection_receive(connection), "continues"));
+    /* With input unread, which is all that the daemon sees of a client's being killed. */
+    AWAIT(has_input(connection), "another chunk");
+    connection_close(connection);
+
+    check_bob_is_served();
+    cr_expect_eq(session_stop(ALICE, id)->samples, n_samples);
+}
+
+/* Every connection has thousands of the call waiting, and needs no answer to be read. */
+static void check_flood_takes_a_share(const char *first, const char *second) {
+    Connection *connections[N_CONNECTIONS / 4];
+
+    ARRAY_FOREACH(connection, connections) {
+        *connection = connection_open(ALICE);
+        connection_call(*connection, PROFD("List"), "{}");
+    }
+
+    size_t size = strlen(first) + strlen(second) + 2, n = 64 * KIB / size;
+    char *calls = fixture_allocate(n * size);
+    for (char *at = calls; at < calls + n * size;)
+        at = stpcpy(stpcpy(at, first) + 1, second) + 1;
+
+    uint64_t start_ns = monotonic_ns(), cpu_ns = daemon_cpu_ns();
+    ARRAY_FOREACH(connection, connections)
+        connection_send_bytes(*connection, calls, n * size);
+    check_bob_is_served();
+    check_bob_is_served_anew();
+    cr_expect_lt(daemon_cpu_ns() - cpu_ns, (monotonic_ns() - start_ns) * 3 / 4 + 500 * NS_PER_MS);
+
+    ARRAY_FOREACH(connection, connections)
+        connection_close(*connection);
+}
+
+#define ONEWAY(method, parameters)                                                                           \
+    "{\"method\":\"" PROFD(method) "\",\"oneway\":true,\"more\":true,\"parameters\":{" parameters "}}"
+
+TEST_ORDEAL(bpf, faults, flood_of_starts_takes_only_a_share, "") {
+    check_flood_takes_a_share(ONEWAY("Start", "\"target\":{\"all\":true},\"attach\":true,\"name\":\"a\""),
+                              ONEWAY("Discard", "\"id\":\"a\""));
+}
+
+TEST_ORDEAL(bpf, faults, flood_of_dumps_takes_only_a_share, "") {
+    const char *id = session_of_many_stacks();
+
+    check_flood_takes_a_share(ONEWAY("Dump", ""), ONEWAY("Dump", ""));
+    session_stop(ALICE, id);
+}

@@ -1,0 +1,217 @@
+/* Files that cannot be read, and helpers that fail while they read. */
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "tests/system/harness/ordeal.h"
+
+#define FUSE_FD 3
+
+/* A session of Alice's with samples that have no names yet, and the worker that will be asked for them. */
+typedef struct Naming {
+    const char *path, *id;
+    Workload *workload;
+    pid_t worker;
+} Naming;
+
+/* The worker is known by another file of hers that it has read. It is stopped. */
+static Naming naming_freeze(void) {
+    Naming naming = {.path = workload_install_own(ALICE, "alices")};
+    const char *first_path = workload_install_own(ALICE, "first");
+    Workload *first = workload_start_program(ALICE, first_path, "plain", BRIEF_MS);
+
+    naming.workload = workload_start_program(ALICE, naming.path, "plain", BRIEF_MS);
+    naming.id = session_start(ALICE, "--pid", naming.workload->pid);
+    workload_run(naming.workload);
+    profile_run(first);
+    workload_exit(first);
+
+    /* The one that built the unwind table is older. */
+    naming.worker = daemon_helper_reading(first_path);
+    freeze(naming.worker);
+    return naming;
+}
+
+static Process *stop_in_background(const char *id) {
+    Process *stop = profctl_spawn(ALICE, "stop", id, "-o", "stopped.json", "-o", "stopped.folded");
+
+    session_await_end(ALICE, id);
+    return stop;
+}
+
+static const Folded *stopped_stacks(Process *stop) {
+    check_ok(process_wait(stop));
+    return folded_load(home_path(ALICE, "stopped.folded"));
+}
+
+static const char *stopped_text(void) {
+    return read_whole(home_path(ALICE, "stopped.json"), NULL);
+}
+
+TEST_ORDEAL(bpf, faults, killed_worker_is_replaced_and_costs_nothing, "") {
+    Naming naming = naming_freeze();
+    Process *stop = stop_in_background(naming.id);
+
+    check_bob_is_served_anew();
+    cr_assert_not(process_poll(stop));
+    cr_assert_eq(kill(naming.worker, SIGKILL), 0);
+
+    check_chain(stopped_stacks(stop), "work_spin", BRIEF_MIN_SAMPLES, PLAIN_CHAIN);
+    cr_expect_eq(status_figure("losses", "helper_crashes"), 1);
+    workload_exit(naming.workload);
+}
+
+TEST_ORDEAL(bpf, faults, hung_worker_costs_the_names_of_one_file, "WorkerTimeout=3s") {
+    Naming naming = naming_freeze();
+    Process *stop = stop_in_background(naming.id);
+
+    check_bob_is_served_anew();
+
+    const Folded *stacks = stopped_stacks(stop);
+    cr_expect_geq(folded_with_text(stacks, "alices+0x")->samples, BRIEF_MIN_SAMPLES);
+    cr_expect_eq(stacks->truncated, 0);
+    check_contains(stopped_text(), "alices: names are missing, because reading it took too long");
+    cr_expect_eq(status_figure("losses", "helper_timeouts"), 1);
+    AWAIT(kill(naming.worker, 0) < 0, "the worker to be gone");
+
+    check_chain(profile_run(naming.workload), "work_spin", BRIEF_MIN_SAMPLES, PLAIN_CHAIN);
+    workload_exit(naming.workload);
+}
+
+TEST_ORDEAL(bpf, faults, binary_truncated_under_its_worker_costs_only_its_names, "") {
+    Naming naming = naming_freeze();
+
+    /* A program that runs cannot be written to. */
+    workload_exit(naming.workload);
+    Process *stop = stop_in_background(naming.id);
+
+    /* Meanwhile the daemon finds the file unchanged, and hands it over. */
+    check_bob_is_served();
+    check_ok(run(ALICE, "/usr/bin/truncate", "--size=100", naming.path));
+    cr_assert_eq(kill(naming.worker, SIGCONT), 0);
+
+    const Folded *stacks = stopped_stacks(stop);
+    cr_expect_geq(folded_with_text(stacks, "alices+0x")->samples, BRIEF_MIN_SAMPLES);
+    check_contains(stopped_text(), "/alices: ");
+    check_bob_is_served_anew();
+}
+
+static void path_remove(void *path) {
+    unlink(path);
+}
+
+TEST_ORDEAL(bpf, faults, fifo_as_perf_map_is_never_opened, "") {
+    Workload *workload = workload_start(ALICE, "anonymous", BRIEF_MS);
+    char *path = text_of("/tmp/perf-%s.map", workload->pid);
+
+    check_ok(run(ALICE, "/usr/bin/mkfifo", path));
+    fixture_keep(path, path_remove);
+    /* A reader would let this one through, even if it did not wait itself. */
+    Process *writer = spawn(ALICE, "/bin/sh", "-c", ": >\"$0\"", path);
+
+    cr_expect_geq(folded_with_text(profile_run(workload), "_[j]")->samples, BRIEF_MIN_SAMPLES);
+    cr_expect_eq(status_figure("losses", "helper_timeouts"), 0);
+    process_stop(writer, SIGKILL);
+    workload_exit(workload);
+}
+
+static int pass_connection(void *fd) {
+    return dup2(*(int *)fd, FUSE_FD) < 0 ? -1 : fcntl(FUSE_FD, F_SETFD, 0);
+}
+
+static void mount_detach(void *path) {
+    umount2(path, MNT_DETACH);
+}
+
+/* Mounts Alice's file system where the daemon does not see it, and returns its server. That alone holds the
+ * connection, and dies with the test, which frees whatever waits for it. */
+static Process *fuse_serve(const char *stalled_operation, const char *options) {
+    _cleanup_(closep) int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+    char *path = text_of("%s", temp_path("fuse"));
+    uid_t id = user_id(ALICE);
+
+    require_program(build_path("tests/workloads/stalling-fs"));
+    if (fd < 0 || unshare(CLONE_NEWNS) < 0)
+        cr_skip_test("Needs FUSE and a mount namespace: %s.", strerror(errno));
+    CHECK(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 && mkdir(path, 0755) == 0 &&
+              mount("stalling", path, "fuse", MS_NOSUID | MS_NODEV,
+                    text_of("fd=%d,rootmode=40000,user_id=%u,group_id=%u%s", fd, id, id, options)) == 0,
+          "Cannot mount on %s: %m", path);
+    fixture_keep(path, mount_detach);
+
+    const char *const *argv =
+        ARGV(workload_install("stalling-fs"), workload_install("workload"), stalled_operation);
+    return process_spawn(&(Command){ALICE, argv, pass_connection, &fd});
+}
+
+static Workload *fuse_workload(void) {
+    return workload_start_program(ALICE, temp_path("fuse/program"), "plain", BRIEF_MS);
+}
+
+static void check_stall_is_outlasted(Process *server, const char *id) {
+    Process *stop = stop_in_background(id);
+
+    process_await_line(server, 0);
+    check_bob_is_served_anew();
+    cr_expect_geq(stopped_stacks(stop)->samples, BRIEF_MIN_SAMPLES);
+    check_contains(stopped_text(), "took too long");
+
+    /* By now a helper has been abandoned, and cannot die. */
+    check_bob_is_served_anew();
+    process_stop(server, SIGKILL);
+}
+
+static void check_stall_of(const char *operation) {
+    Process *server = fuse_serve(operation, ",allow_other");
+    Workload *workload = fuse_workload();
+    const char *id = session_start(ALICE, "--pid", workload->pid);
+
+    workload_run(workload);
+    check_stall_is_outlasted(server, id);
+    process_stop(workload->process, SIGKILL);
+}
+
+#define SHORT_TIMEOUT "WorkerTimeout=2s"
+
+TEST_ORDEAL(bpf, faults, fuse_that_stalls_getattr_is_outlasted, SHORT_TIMEOUT) {
+    check_stall_of("getattr");
+}
+
+TEST_ORDEAL(bpf, faults, fuse_that_stalls_open_is_outlasted, SHORT_TIMEOUT) {
+    check_stall_of("open");
+}
+
+TEST_ORDEAL(bpf, faults, fuse_that_stalls_read_is_outlasted, SHORT_TIMEOUT) {
+    check_stall_of("read");
+}
+
+TEST_ORDEAL(bpf, faults, fuse_that_stalls_flush_is_outlasted, SHORT_TIMEOUT) {
+    check_stall_of("flush");
+}
+
+/* A file is looked up by its path only if its process has gone. */
+TEST_ORDEAL(bpf, faults, fuse_that_stalls_lookup_is_outlasted, SHORT_TIMEOUT) {
+    Process *server = fuse_serve("lookup", ",allow_other");
+    Workload *workload = fuse_workload();
+    const char *id = session_start(ALICE, "--pid", workload->pid);
+
+    freeze(daemon_process()->pid);
+    workload_run(workload);
+    workload_exit(workload);
+    kill(daemon_process()->pid, SIGCONT);
+    check_stall_is_outlasted(server, id);
+}
+
+TEST_ORDEAL(bpf, faults, fuse_that_admits_only_its_owner_is_named_in_the_profile, "") {
+    Process *server = fuse_serve("open", "");
+    Workload *workload = fuse_workload();
+    const char *id = session_start(ALICE, "--pid", workload->pid);
+    const Folded *stacks;
+
+    workload_run(workload);
+    check_contains(session_stop_text(ALICE, id, &stacks), "program: Permission denied");
+    cr_expect_geq(folded_with_text(stacks, "program+0x")->samples, BRIEF_MIN_SAMPLES);
+    workload_exit(workload);
+    process_stop(server, SIGKILL);
+}

@@ -11,7 +11,7 @@ TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ li
 TEST_PACKAGES+=(golang-go default-jdk-headless)
 TEST_PACKAGES+=(libfuse3-dev)
 DEB_PACKAGES=(debhelper)
-LINT_PACKAGES=(clang-format clang-tidy shellcheck)
+LINT_PACKAGES=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross libc6-dev-amd64-cross)
 FUZZ_PACKAGES=(libclang-rt-dev)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
@@ -286,6 +286,8 @@ tidy() {
             "-D__TARGET_ARCH_$(uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/')")
     elif ! grep -qF "\"file\": \"../$1\"" build/compile_commands.json; then
         flags=(-- -std=gnu11 -D_GNU_SOURCE -I.)
+        [[ ! $1 =~ -(aarch64|x86_64)\.c$ ]] ||
+            flags+=("--target=${BASH_REMATCH[1]}-linux-gnu" -isystem "/usr/${BASH_REMATCH[1]}-linux-gnu/include")
     fi
     output=$(clang-tidy --quiet "$1" "${flags[@]}" 2>&1) && return
     grep -v ' generated\.$' <<<"$output"

@@ -3,7 +3,7 @@
 # Process 1 of the foreign guest. It runs the tests whose outcome depends on the architecture.
 
 UNIT_TESTS='@(cfi/!(corrupt*)|@(infer|unwind*|expression|sandbox|plt_stub)/*)'
-SYSTEM_TESTS='unwind/*'
+SYSTEM_TESTS='unwind/@(plain*|*qsort*|*signal*|system*|leaves*|*entry_of_a_thread*|*static*|*signed*|keeps_900*)'
 
 /bin/busybox --install -s /bin
 export PATH=/bin

@@ -44,7 +44,7 @@ native_stage() {
     sed -n 's/^Package: \(.*\)/\1.list/p' "$root/var/lib/dpkg/status" | (cd "$root/var/lib/dpkg/info" && xargs touch)
 
     cp "$deb" "$tests/profd.deb"
-    cp "$top"/tests/vm/native/*.sh "$(find "$dir/kernel" -name "$NATIVE_MODULE*")" "$tests"
+    cp "${top:?}"/tests/vm/native/*.sh "$(find "$dir/kernel" -name "$NATIVE_MODULE*")" "$tests"
     cp "$top/tests/vm/native/tests.service" "$root/etc/systemd/system"
     cc -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -o "$root/usr/bin/spin" "$top/tests/vm/native/spin.c"
     chmod -R a+rX "$root"

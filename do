@@ -7,9 +7,11 @@ BUILD_PACKAGES=(
     libbpf-dev libevent-dev libelf-dev libdw-dev libjson-c-dev libsystemd-dev libseccomp-dev libcap-dev
     libxxhash-dev libcapstone-dev libdebuginfod-dev liblzma-dev libiberty-dev
 )
+BUILD_PACKAGES+=(libncurses-dev)
 TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
 TEST_PACKAGES+=(golang-go default-jdk-headless)
 TEST_PACKAGES+=(libfuse3-dev)
+TEST_PACKAGES+=(tmux zsh)
 DEB_PACKAGES=(debhelper)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross libc6-dev-amd64-cross)
 FUZZ_PACKAGES=(libclang-rt-dev)

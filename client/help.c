@@ -13,6 +13,7 @@ static const struct {
     {OPTIONS_OUTPUT, "Output"},
     {OPTIONS_LISTING, "Output"},
     {OPTIONS_STATUS, "Monitoring"},
+    {OPTIONS_LIVE, "Display"},
     {OPTIONS_GENERAL, "General"},
 };
 
@@ -64,6 +65,7 @@ static void put_overview(Buffer *out, Style style) {
     put_options(out, style, OPTIONS_GENERAL);
     put_heading(out, style, "Examples");
     put_example(out, style, verb_record.examples);
+    put_example(out, style, verb_top.examples);
     put_example(out, style, verb_start.examples);
     put_example(out, style, verb_stop.examples);
     buffer_put_text(out, "\nSee \"profctl VERB --help\" and profctl(1).\n");

@@ -1,4 +1,5 @@
 client_deps = [proto_dep, channel_dep, dependency('libelf'), dependency('dl')]
+client_deps += dependency('ncursesw', include_type: 'system')
 # These are loaded when a verb needs them: see library.h.
 foreach name : ['capstone', 'libdebuginfod']
   client_deps += dependency(name, include_type: 'system').partial_dependency(compile_args: true, includes: true)
@@ -23,6 +24,13 @@ libclient = static_library('client',
   'format/report-lines.c',
   'format/report-tree.c',
   'format/view.c',
+  'top/board.c',
+  'top/keys.c',
+  'top/layout.c',
+  'top/mark.c',
+  'top/page.c',
+  'top/screen.c',
+  'top/table.c',
   'verb/archive.c',
   'verb/dump.c',
   'verb/list.c',
@@ -31,6 +39,7 @@ libclient = static_library('client',
   'verb/start.c',
   'verb/status.c',
   'verb/stop.c',
+  'verb/top.c',
   'verb/verify.c',
   'verify/arch-arm64.c',
   'verify/arch-x86_64.c',

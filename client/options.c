@@ -122,6 +122,12 @@ static int parse_duration(Options *options, const char *value) {
     return 0;
 }
 
+static int parse_iterations(Options *options, const char *value) {
+    if (parse_u32(value, 1, INT32_MAX, &options->iterations) < 0)
+        return log_usage("\"%s\" is not a number of iterations. Give a positive one, such as 3.", value);
+    return 0;
+}
+
 static int refuse_branch_stacks(Options *options, const char *value) {
     return log_usage("Branch stacks are not supported. Leave out -j: whole call stacks are always recorded.");
 }
@@ -206,6 +212,9 @@ const Option option_table[] = {
     {"format", 0, OPTIONS_STATUS, "FORMAT", "text, json or prometheus", FIELD(status_format)},
     {"check", 0, OPTIONS_STATUS, NULL, "Print only the problems, and exit with 1 if there are any",
      FIELD(check)},
+
+    {"batch", 'b', OPTIONS_LIVE, NULL, "Print plain snapshots, as without a terminal", FIELD(batch)},
+    {"iterations", 'n', OPTIONS_LIVE, "N", "End after this many refreshes", .parse = parse_iterations},
 
     {"socket", 0, OPTIONS_GENERAL, "PATH", "The daemon's socket (default: $PROFD_SOCKET, if set)",
      FIELD(socket)},

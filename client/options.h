@@ -15,6 +15,7 @@ typedef enum OptionGroup {
     OPTIONS_BINARIES = 1 << 5,
     OPTIONS_STATUS = 1 << 6,
     OPTIONS_GENERAL = 1 << 7, /* every verb takes these, also before its name */
+    OPTIONS_LIVE = 1 << 8,
 } OptionGroup;
 
 typedef struct Target {
@@ -50,6 +51,8 @@ typedef struct Options {
     bool json;
     const char *status_format;
     bool check;
+    bool batch;
+    uint32_t iterations; /* 0 for no end */
 } Options;
 
 typedef struct Option {

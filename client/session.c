@@ -93,6 +93,8 @@ int session_start(Connection *connection, StartRequest request, SessionId *ret) 
         if (warning)
             log_warning("%s", warning);
     }
+    if (request.ret_reply)
+        *request.ret_reply = reply;
     return id_from_json(json_get(reply, "session"), ret);
 }
 

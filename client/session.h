@@ -14,6 +14,7 @@ typedef struct StartRequest {
     const Sampling *sampling;
     bool from_exec;
     bool attach;
+    json_object **ret_reply; /* optional; it lasts until the next reply */
 } StartRequest;
 
 typedef enum Fetch {

@@ -42,4 +42,5 @@ extern const Verb verb_report;
 extern const Verb verb_start;
 extern const Verb verb_status;
 extern const Verb verb_stop;
+extern const Verb verb_top;
 extern const Verb verb_verify;

@@ -1,0 +1,315 @@
+#include <inttypes.h>
+
+#include "client/format/diagnosis.h"
+#include "client/top/keys.h"
+#include "client/top/layout.h"
+
+/* A smaller page leaves out the times and the files, or all but the header and the rows. */
+#define WIDE_COLUMNS 72
+#define TALL_LINES 12
+#define NAME_COLUMNS_MIN 28
+#define NAME_COLUMNS_MAX 72
+#define FILE_COLUMNS_MAX 24
+#define MARKER_COLUMNS 4
+#define NOTICES_MAX 2
+/* A target that runs for this many periods is missed altogether one time in twenty. */
+#define UNSEEN_PERIODS 3
+
+static const char *const grouping_headings[GROUPING_COUNT] = {"Function", "File", "Thread", "Process",
+                                                              "Unit"};
+
+static const struct {
+    const char *marker;
+    Colour colour;
+} kinds[FUNCTION_KIND_COUNT] = {
+    [FUNCTION_INLINED] = {" [i]", COLOUR_CYAN},
+    [FUNCTION_KERNEL] = {" [k]", COLOUR_YELLOW},
+    [FUNCTION_JIT] = {" [j]", COLOUR_MAGENTA},
+    [FUNCTION_TRUNCATED] = {NULL, COLOUR_RED},
+};
+
+/* The widths of the columns that depend on the rows. */
+typedef struct Columns {
+    size_t name, file;
+} Columns;
+
+static Phrase short_span(uint64_t us) {
+    return human_span(us < 10000000 ? us / 100000 * 100000 : us / 1000000 * 1000000);
+}
+
+static void put_title(Page *page, const Board *board) {
+    uint64_t duration_us = board->excerpt.profile.info.duration_us;
+    bool is_part = board->latest && duration_us < board->latest->info.duration_us;
+
+    page_put(page, COLOUR_BOLD, "profctl top  ");
+    if (board->is_paused)
+        page_put(page, COLOUR_YELLOW, "PAUSED  ");
+    if (board->frequency) {
+        page_put_within(page, COLOUR_PLAIN, board->target, page->width / 2);
+        page_printf(page, COLOUR_PLAIN, " at %" PRIu32 " Hz", board->frequency);
+    }
+    if (board->latest && board->only_recent)
+        page_printf(page, COLOUR_CYAN, ", the last %s", short_span(duration_us).text);
+    else if (board->latest)
+        page_printf(page, COLOUR_PLAIN, ", %s%s", short_span(duration_us).text,
+                    is_part ? " since the reset" : "");
+    page_end_line(page);
+}
+
+static void put_totals(Page *page, const Board *board) {
+    const Profile *profile = &board->excerpt.profile;
+    const ProfileInfo *info = &profile->info;
+    _cleanup_(buffer_deinit) Buffer counts = {};
+    uint64_t samples = profile_totals(profile).samples;
+
+    if (board->latest) {
+        put_counts(&counts, profile);
+        page_put(page, info->lost ? COLOUR_RED : COLOUR_PLAIN, buffer_text(&counts));
+    }
+    if (info->duration_us)
+        page_printf(page, COLOUR_PLAIN, "; %.1f samples/s",
+                    (double)samples * 1e6 / (double)info->duration_us);
+    if (info->duration_us && (samples || info->has_target_cpu)) {
+        uint64_t cpu_us = info->has_target_cpu ? info->target_cpu_us : samples * info->period / 1000;
+        page_printf(page, COLOUR_PLAIN, ", %s%.1f%% of a CPU", info->has_target_cpu ? "" : "about ",
+                    percent_of(cpu_us, info->duration_us));
+    }
+    page_end_line(page);
+}
+
+/* The warnings from the start, then the profile's notes. */
+static void put_notices(Page *page, const Board *board, size_t n_max) {
+    const Profile *profile = &board->excerpt.profile;
+    size_t n_warnings = board->warnings.n;
+
+    for (size_t i = 0; i < MIN(n_warnings + profile->notes.n, n_max); i++) {
+        page_put(page, COLOUR_YELLOW,
+                 i < n_warnings ? board->warnings.items[i]
+                                : profile_string(profile, profile->notes.items[i - n_warnings].text));
+        page_end_line(page);
+    }
+}
+
+static void put_path(Page *page, const Board *board) {
+    for (size_t i = 1; i <= board->depth; i++) {
+        /* The first level may be the group that all the others are within. */
+        if (i > 1 && i + 2 <= board->depth) {
+            page_put(page, COLOUR_DIM, i == 2 ? " > ..." : "");
+            continue;
+        }
+        page_put(page, COLOUR_DIM, i > 1 ? " > " : "In ");
+        page_put_within(page, COLOUR_CYAN, board->levels[i].name, page->width / MIN(board->depth, 3));
+    }
+    page_end_line(page);
+}
+
+static void put_no_samples(Buffer *text, const Profile *profile) {
+    const ProfileInfo *info = &profile->info;
+
+    if (!info->duration_us)
+        buffer_put_text(text, "The counts start again from here.");
+    else if (info->withheld || info->lost || info->throttled)
+        put_diagnosis(text, profile);
+    else if (info->has_target_cpu)
+        buffer_printf(text, "No samples: the target used %s of CPU in %s. A sample stands for %s.",
+                      human_span(info->target_cpu_us).text, short_span(info->duration_us).text,
+                      human_span(info->period / 1000).text);
+    else
+        buffer_printf(
+            text,
+            "No samples in %s. A sample stands for %s, so the target has probably used less than %s "
+            "of CPU, or nothing that you may see matches it.",
+            short_span(info->duration_us).text, human_span(info->period / 1000).text,
+            human_span(UNSEEN_PERIODS * info->period / 1000).text);
+}
+
+static void put_why_empty(Page *page, const Board *board) {
+    const Level *level = &board->levels[board->depth];
+    _cleanup_(buffer_deinit) Buffer text = {};
+
+    if (!board->latest)
+        buffer_put_text(&text, board->frequency ? "Sampling. The first names can take a few seconds to load."
+                                                : "Waiting for the daemon.");
+    else if (!board->excerpt.profile.stacks.n)
+        put_no_samples(&text, &board->excerpt.profile);
+    else if (*level->search)
+        buffer_printf(&text, "Nothing matches \"%s\". Esc drops the search.", level->search);
+    else
+        buffer_printf(&text, "%s has no samples in this span. Esc goes back.", level->name);
+    page_put_paragraph(page, COLOUR_PLAIN, buffer_text(&text));
+}
+
+static size_t numbers_width(const Page *page) {
+    return strlen(page->width >= WIDE_COLUMNS ? "100.0%  1000.0 s  100.0%  1000.0 s  " : "100.0%  100.0%  ");
+}
+
+static Columns measure(const Page *page, const Board *board, size_t first, size_t n_rows) {
+    Columns columns = {.name = NAME_COLUMNS_MIN};
+
+    for (size_t i = first; i < MIN(first + n_rows, board->table.n); i++) {
+        const Row *row = &board->table.items[i];
+        columns.name = MAX(columns.name, text_columns(row->name) + MARKER_COLUMNS);
+        columns.file = MAX(columns.file, text_columns(row->file));
+    }
+    if (page->width == PAGE_UNLIMITED)
+        return (Columns){MIN(columns.name, NAME_COLUMNS_MAX), columns.file};
+
+    /* On a screen the columns stay where they are while the rows change. */
+    size_t room = page->width - MIN(page->width, numbers_width(page));
+    columns.file = columns.file && page->width >= WIDE_COLUMNS ? MIN(room / 3, FILE_COLUMNS_MAX) : 0;
+    columns.name = room - (columns.file ? columns.file + 2 : 0);
+    return columns;
+}
+
+static void put_headings(Page *page, const Board *board, Columns columns) {
+    bool by_total = board->by_total || board->levels[board->depth].function;
+    const char *time = page->width >= WIDE_COLUMNS ? "    Time  " : "";
+
+    page->is_inverse = true;
+    page_printf(page, COLOUR_PLAIN, "%6s  %s%6s  %s%s", by_total ? "Self" : "*Self", time,
+                by_total ? "*Total" : "Total", time,
+                grouping_headings[board->depth ? GROUPING_FUNCTION : board->grouping]);
+    if (columns.file) {
+        page_pad(page, numbers_width(page) + columns.name + 2);
+        page_put(page, COLOUR_PLAIN, "File");
+    }
+    page_end_line(page);
+}
+
+static void put_share(Page *page, const Board *board, uint64_t count, bool marks_heat) {
+    double percent = percent_of(count, board->view.nodes.items[VIEW_ROOT].total);
+    double seconds = (double)count * (double)board->excerpt.profile.info.period / 1e9;
+    Colour colour = !count ? COLOUR_DIM : marks_heat && percent >= 5 ? COLOUR_BOLD : COLOUR_PLAIN;
+
+    page_printf(page, colour, "%5.1f%%  ", percent);
+    if (page->width < WIDE_COLUMNS)
+        return;
+    if (seconds < 1)
+        page_printf(page, colour, "%5.0f ms  ", seconds * 1e3);
+    else
+        page_printf(page, colour, "%6.*f s  ", seconds < 100 ? 2 : seconds < 1000 ? 1 : 0, seconds);
+}
+
+static void put_row(Page *page, const Board *board, const Row *row, Columns columns) {
+    const char *marker = kinds[row->kind].marker ? kinds[row->kind].marker : "";
+    size_t room = page->width == PAGE_UNLIMITED ? PAGE_UNLIMITED : MAX(columns.name, 2 * MARKER_COLUMNS);
+
+    put_share(page, board, row->self, true);
+    put_share(page, board, row->total, false);
+    page_put_within(page, kinds[row->kind].colour, row->name, room - strlen(marker));
+    page_put(page, kinds[row->kind].colour, marker);
+    if (columns.file && *row->file) {
+        page_pad(page, MAX(numbers_width(page) + columns.name, page->column) + 2);
+        page_put(page, COLOUR_DIM, row->file);
+    }
+    page_end_line(page);
+}
+
+/* Up to that many lines, which include the headings of sections. */
+static void put_rows(Page *page, const Board *board, size_t first, size_t n_lines, size_t cursor) {
+    static const char *const headings[SECTION_COUNT] = {[SECTION_CALLERS] = "Callers", "Callees"};
+    Columns columns = measure(page, board, first, n_lines);
+    Section section = SECTION_MAIN;
+
+    put_headings(page, board, columns);
+    for (size_t i = first, end = page->line + n_lines; i < board->table.n && page->line < end; i++) {
+        const Row *row = &board->table.items[i];
+
+        if (row->section != section && n_lines >= SECTION_COUNT) {
+            section = row->section;
+            page_put(page, COLOUR_BOLD, headings[section]);
+            page_end_line(page);
+        }
+        if (page->line >= end)
+            break;
+        page->is_inverse = i == cursor;
+        put_row(page, board, row, columns);
+    }
+}
+
+static void put_scrolled_rows(Page *page, Board *board, size_t end_line) {
+    size_t n_lines = end_line > page->line + 1 ? end_line - page->line - 1 : 1;
+    size_t n_headings =
+        board->levels[board->depth].function && n_lines >= SECTION_COUNT ? SECTION_COUNT - 1 : 0;
+    size_t n_rows = board->n_rows_shown = n_lines - n_headings;
+
+    board->scroll = MIN(board->scroll, board->table.n - MIN(board->table.n, n_rows));
+    board->scroll = MIN(board->scroll, board->cursor);
+    if (board->cursor >= board->scroll + n_rows)
+        board->scroll = board->cursor + 1 - n_rows;
+    put_rows(page, board, board->scroll, n_lines, board->cursor);
+}
+
+static void put_help(Page *page) {
+    for (const Binding *binding = bindings; binding->act; binding++)
+        if (binding->label) {
+            page_printf(page, COLOUR_BOLD, "%12s  ", binding->label);
+            page_put(page, COLOUR_PLAIN, binding->help);
+            page_end_line(page);
+        }
+    page_end_line(page);
+    page_put_paragraph(page, COLOUR_PLAIN,
+                       "Self is the time in a function itself, and Total includes what it calls. "
+                       "[i] is inlined, [k] the kernel, [j] JIT code. Any key closes this help.");
+}
+
+static void put_footer(Page *page, Board *board) {
+    static const char *const hints[][2] = {
+        {"?", "help"},   {"q", "quit"},  {"Enter", "open"}, {"fbtpu", "group"}, {"/", "search"},
+        {"l", "latest"}, {"r", "reset"}, {"s", "save"},     {"o", "order"},     {"Space", "pause"},
+    };
+    const char *search = board->levels[board->depth].search;
+
+    if (board->message.size)
+        page_put(page, COLOUR_BOLD, buffer_text(&board->message));
+    else if (board->is_typing || *search)
+        page_printf(page, COLOUR_BOLD, "Search: %s%s", search, board->is_typing ? "_" : "  (Esc drops it)");
+    else
+        ARRAY_FOREACH(hint, hints) {
+            if (page->column + strlen((*hint)[0]) + strlen((*hint)[1]) + 3 > page->width)
+                break;
+            page_printf(page, COLOUR_BOLD, "%s%s ", page->column ? "  " : "", (*hint)[0]);
+            page_put(page, COLOUR_DIM, (*hint)[1]);
+        }
+    page_end_line(page);
+}
+
+void layout_screen(Page *page, Board *board) {
+    bool is_tall = page->height >= TALL_LINES;
+    size_t n_footers = page->height && (is_tall || board->is_typing || board->message.size);
+
+    if (board->shows_help) {
+        put_help(page);
+        return;
+    }
+
+    page->height -= n_footers;
+    put_title(page, board);
+    put_totals(page, board);
+    if (is_tall) {
+        put_notices(page, board, board->table.n ? NOTICES_MAX : page->height / 2);
+        put_path(page, board);
+    }
+    if (board->table.n)
+        put_scrolled_rows(page, board, page->height);
+    else
+        put_why_empty(page, board);
+
+    while (page->line < page->height)
+        page_end_line(page);
+    page->line = page->height;
+    page->height += n_footers;
+    put_footer(page, board);
+}
+
+void layout_snapshot(Page *page, const Board *board) {
+    put_title(page, board);
+    put_totals(page, board);
+    put_notices(page, board, NOTICES_MAX);
+    put_path(page, board);
+    if (board->table.n)
+        put_rows(page, board, 0, SNAPSHOT_ROWS_MAX, SIZE_MAX);
+    else
+        put_why_empty(page, board);
+    page_end_line(page);
+}

@@ -1,0 +1,281 @@
+/* profctl top: a session that is attached to our connection, and dumped once a second.
+ *
+ * A call is always under way, Wait or Dump, so the end of the session or of the daemon shows at once. Keys,
+ * signals and the timer are behind one epoll descriptor, which the connection serves while it waits for
+ * replies: a slow daemon never holds up the screen. */
+#include <locale.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <sys/timerfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "client/session.h"
+#include "client/terminal.h"
+#include "client/top/keys.h"
+#include "client/top/layout.h"
+#include "client/top/screen.h"
+#include "client/verb.h"
+
+#define REFRESH_NS NS_PER_SEC
+#define FIRST_REFRESH_NS (400 * NS_PER_MS)
+/* The daemon gets this long between dumps, however slow they are. */
+#define REST_NS (500 * NS_PER_MS)
+
+/* What the event handler ends a wait with. */
+#define TIME_TO_REFRESH (-EINTR)
+#define TIME_TO_QUIT (-ECANCELED)
+
+typedef struct Top {
+    const Options *options;
+    Connection *connection;
+    SessionId id;
+    char ended[160]; /* why, once sampling has */
+    int epoll_fd, timer_fd, signal_fd;
+    bool is_waiting;
+    Screen *screen; /* NULL for snapshots */
+    Board board;
+} Top;
+
+static void top_deinit(Top *top) {
+    screen_free(top->screen);
+    connection_free(top->connection);
+    closep(&top->epoll_fd);
+    closep(&top->timer_fd);
+    closep(&top->signal_fd);
+    board_deinit(&top->board);
+}
+
+static int log_board_error(int error) {
+    if (error == -E2BIG)
+        return log_error_errno(error, "The profile has grown too large to show. Narrow the target.");
+    return log_oom();
+}
+
+static int draw(Top *top) {
+    if (!top->screen)
+        return 0;
+
+    _cleanup_(page_deinit) Page page = screen_page(top->screen);
+    layout_screen(&page, &top->board);
+    if (page.text.failed)
+        return log_oom();
+    screen_draw(top->screen, &page);
+    return 0;
+}
+
+static int print_snapshot(const Top *top) {
+    _cleanup_(page_deinit) Page page = {.width = PAGE_UNLIMITED, .height = PAGE_UNLIMITED};
+
+    layout_snapshot(&page, &top->board);
+    return terminal_print(&page.text);
+}
+
+static int handle_keys(Top *top) {
+    for (int key; (key = screen_read_key(top->screen)) >= 0;) {
+        int r = board_press(&top->board, key);
+        if (r < 0)
+            return log_board_error(r);
+        if (top->board.wants_quit)
+            return TIME_TO_QUIT;
+    }
+    return draw(top);
+}
+
+static int handle_signal(Top *top) {
+    struct signalfd_siginfo info;
+
+    if (read(top->signal_fd, &info, sizeof(info)) != sizeof(info))
+        return 0;
+    if (info.ssi_signo != SIGWINCH && info.ssi_signo != SIGCONT)
+        return TIME_TO_QUIT;
+    screen_resize(top->screen);
+    return draw(top);
+}
+
+static int handle_event(void *userdata) {
+    struct epoll_event event;
+    uint64_t n_expirations;
+    Top *top = userdata;
+
+    if (epoll_wait(top->epoll_fd, &event, 1, 0) != 1)
+        return 0;
+    /* The terminal or the pipe's reader has gone. */
+    if (event.events & (EPOLLHUP | EPOLLERR))
+        return TIME_TO_QUIT;
+    if (event.data.fd == STDIN_FILENO)
+        return handle_keys(top);
+    if (event.data.fd == top->signal_fd)
+        return handle_signal(top);
+    return read(top->timer_fd, &n_expirations, sizeof(n_expirations)) > 0 && top->is_waiting ? TIME_TO_REFRESH
+                                                                                             : 0;
+}
+
+static int watch(Top *top, int fd, uint32_t events) {
+    return epoll_ctl(top->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.fd = fd}});
+}
+
+static int log_cannot_watch(void) {
+    return log_error_errno(errno, "Cannot wait for events: %m. Check the limit on open files.");
+}
+
+static int watch_events(Top *top) {
+    top->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    top->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (top->epoll_fd < 0 || top->timer_fd < 0 || watch(top, top->timer_fd, EPOLLIN) < 0)
+        return log_cannot_watch();
+    /* This fails for a regular file, which has no reader to lose. */
+    (void)watch(top, STDOUT_FILENO, 0);
+    connection_set_watch(top->connection, (Watch){top->epoll_fd, handle_event, top});
+    return 0;
+}
+
+/* Without a screen there is nothing to restore, and signals keep their usual effect. */
+static int open_screen(Top *top) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH, SIGCONT};
+    sigset_t signals, old;
+
+    sigemptyset(&signals);
+    ARRAY_FOREACH(number, numbers)
+        sigaddset(&signals, *number);
+    sigprocmask(SIG_BLOCK, &signals, &old);
+
+    int r = screen_new(&top->screen);
+    if (r < 0) {
+        sigprocmask(SIG_SETMASK, &old, NULL);
+        return r == -ENOTTY ? 0 : log_oom();
+    }
+    top->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (top->signal_fd < 0 || watch(top, top->signal_fd, EPOLLIN) < 0 ||
+        watch(top, STDIN_FILENO, EPOLLIN) < 0)
+        return log_cannot_watch();
+    return draw(top);
+}
+
+/* Names are UTF-8, and only a terminal can be unable to take that. The user's locale may not be installed. */
+static void choose_locale(void) {
+    if (!isatty(STDOUT_FILENO) || terminal_style(STDOUT_FILENO).unicode)
+        (void)(setlocale(LC_CTYPE, "C.UTF-8") || setlocale(LC_CTYPE, ""));
+}
+
+static int start(Top *top) {
+    Target target = top->options->target;
+    Board *board = &top->board;
+    json_object *reply;
+
+    target.all = target.all || !target_is_given(&target);
+    StartRequest request = {&target, &top->options->sampling, .attach = true, .ret_reply = &reply};
+    int r = session_start(top->connection, request, &top->id);
+    if (r < 0)
+        return r;
+
+    json_object *session = json_get(reply, "session"), *warnings = json_get(reply, "warnings");
+    text_copy(board->target, sizeof(board->target), json_get_string(session, "target"));
+    board->frequency = (uint32_t)json_get_u64(session, "frequency");
+    for (size_t i = 0; top->screen && i < json_length(warnings); i++) {
+        const char *warning = json_as_string(json_object_array_get_idx(warnings, i));
+        if (warning && string_vec_push(&board->warnings, warning) < 0)
+            return log_oom();
+    }
+    return draw(top);
+}
+
+/* Until that time, or the end of sampling. */
+static int wait_until(Top *top, uint64_t due_ns) {
+    struct itimerspec due = {.it_value = {(time_t)(due_ns / NS_PER_SEC), (long)(due_ns % NS_PER_SEC)}};
+    json_object *reply = NULL;
+
+    if (timerfd_settime(top->timer_fd, TFD_TIMER_ABSTIME, &due, NULL) < 0)
+        return log_cannot_watch();
+    int r = session_begin_wait(top->connection, top->id.text);
+    if (r < 0)
+        return r;
+
+    top->is_waiting = true;
+    while ((r = connection_receive(top->connection, &reply)) > 0)
+        continue;
+    top->is_waiting = false;
+    if (r == 0)
+        text_copy(top->ended, sizeof(top->ended), json_get_string(json_get(reply, "session"), "ended"));
+    return r == TIME_TO_REFRESH ? 0 : r;
+}
+
+static bool wants_profile(const Top *top) {
+    return !top->board.is_paused || *top->ended;
+}
+
+/* Returns 1 if it has shown a new profile. */
+static int update(Top *top) {
+    _cleanup_(profile_freep) Profile *profile = NULL;
+
+    int r = wants_profile(top) ? session_fetch(top->connection, top->id.text, FETCH_DUMP, &profile, NULL) : 0;
+    /* The user may have paused meanwhile. */
+    if (r < 0 || !profile || !wants_profile(top))
+        return r;
+
+    r = board_update(&top->board, TAKE_PTR(profile));
+    if (r < 0)
+        return log_board_error(r);
+    r = top->screen ? draw(top) : print_snapshot(top);
+    return r < 0 ? r : 1;
+}
+
+static int follow(Top *top) {
+    uint64_t due_ns = monotonic_ns() + (top->screen ? FIRST_REFRESH_NS : REFRESH_NS);
+    uint32_t n_wanted = top->options->iterations;
+
+    for (uint32_t n_shown = 0; !*top->ended && (!n_wanted || n_shown < n_wanted);) {
+        int r = wait_until(top, due_ns);
+        if (r >= 0)
+            r = update(top);
+        if (r < 0)
+            return r;
+        n_shown += (uint32_t)r;
+
+        uint64_t rested_ns = monotonic_ns() + REST_NS;
+        due_ns = MAX(due_ns + REFRESH_NS, rested_ns);
+    }
+    return 0;
+}
+
+/* The user did not ask for this end, so what the screen showed stays on the terminal. */
+static int finish(Top *top) {
+    bool had_screen = top->screen;
+
+    screen_free(TAKE_PTR(top->screen));
+    int r = had_screen ? print_snapshot(top) : 0;
+    if (*top->ended)
+        log_info("Sampling has ended: %s.", top->ended);
+    return r;
+}
+
+static int run(const Options *options) {
+    _cleanup_(top_deinit) Top top = {.options = options, .epoll_fd = -1, .timer_fd = -1, .signal_fd = -1};
+
+    choose_locale();
+    int r = connection_open(options->socket, &top.connection);
+    if (r >= 0)
+        r = watch_events(&top);
+    if (r >= 0 && !options->batch)
+        r = open_screen(&top);
+    if (r >= 0)
+        r = start(&top);
+    if (r >= 0)
+        r = follow(&top);
+    if (r >= 0)
+        r = finish(&top);
+    return r == TIME_TO_QUIT ? 0 : r;
+}
+
+const Verb verb_top = {
+    .name = "top",
+    .summary = "Watch the hottest functions, live",
+    .usages = {"[TARGET] [SAMPLING] [--batch] [--iterations N]"},
+    .examples = {{"Watch all that you may see; ? shows the keys", "profctl top"},
+                 {"Watch one service", "profctl top -u nginx"},
+                 {"Print three plain snapshots of a process", "profctl top -p 1234 --batch -n 3"}},
+    .groups = OPTIONS_TARGET | OPTIONS_SAMPLING | OPTIONS_LIVE,
+    .run = run,
+};

@@ -14,6 +14,7 @@ TEST_PACKAGES+=(libfuse3-dev)
 TEST_PACKAGES+=(tmux zsh)
 DEB_PACKAGES=(debhelper)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross libc6-dev-amd64-cross)
+LINT_PACKAGES+=(mypy flake8)
 FUZZ_PACKAGES=(libclang-rt-dev)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
@@ -32,7 +33,7 @@ Usage: ./do TASK [ARGUMENT...]
   test [OPTION...]  Run the tests, plain and under sanitizers; options go to Criterion: --filter 'quota/*'
   install           Install under /usr/local, and enable the service; with DESTDIR set, only copy the files there
   deb               Build the Debian package, in build-deb/
-  lint [FILE...]    Run clang-format and clang-tidy (default: on every C file), and shellcheck
+  lint [FILE...]    Run clang-format and clang-tidy (default: on every C file), shellcheck, mypy and flake8
   vm [GUEST...]     Run tests in virtual machines (default: in all). 'native' installs the package; 'foreign' is
                     the other architecture
   fuzz [SECONDS [TARGET...]]
@@ -203,10 +204,18 @@ run_tests() {
     skipped=$((skipped + $(wc -l <"$tap.skipped")))
 }
 
+# Debian has no varlink client. Without this one, the test that needs it is skipped.
+install_varlink() {
+    [[ ! -x $top/build-varlink/bin/python3 ]] && command -v micromamba >/dev/null || return 0
+    micromamba create -q -y -p "$top/build-varlink" -c conda-forge varlink >&2 ||
+        echo "do: Cannot install Python's varlink. Going on without it." >&2
+}
+
 task_test() {
     local dir program passed=0 failed=0 skipped=0
 
     install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+    install_varlink
     build build -Dwerror=true -Dtests=enabled
     build build-sanitized -Dwerror=true -Dtests=enabled -Db_sanitize=address,undefined -Doptimization=1
 
@@ -316,6 +325,8 @@ task_lint() {
     printf '%s\n' "${files[@]}" | sed -n '/\.c$/p' | xargs -r -n 1 -P "$(nproc)" bash -c 'tidy "$1"' bash || status=1
     find ./do .ci "${SOURCE_DIRS[@]}" -type f \( -name 'do' -o -name run -o -name '*.sh' \) -exec shellcheck {} + ||
         status=1
+    find "${SOURCE_DIRS[@]}" -name '*.py' -exec flake8 --max-line-length 120 {} + || status=1
+    find "${SOURCE_DIRS[@]}" -name '*.py' -exec mypy --strict --no-error-summary --cache-dir build/mypy {} + || status=1
 
     ((status == 0)) || die "Lint found problems."
     echo "Lint found nothing in ${#files[@]} C files."

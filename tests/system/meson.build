@@ -8,7 +8,14 @@ system_tests = executable('system-tests',
   'harness/kernel.c',
   'harness/process.c',
   'harness/profctl.c',
+  'harness/turncoat.c',
   'harness/workload.c',
+  'test-access.c',
+  'test-access-changes.c',
+  'test-access-files.c',
+  'test-access-forgery.c',
+  'test-access-kernel.c',
+  'test-access-rules.c',
   'test-bad-input.c',
   'test-containers.c',
   'test-files.c',
@@ -28,9 +35,12 @@ system_tests = executable('system-tests',
   'test-sessions.c',
   'test-targets.c',
   'test-unwind.c',
+  'test-varlink-client.c',
   'test-verify.c',
   dependencies: [proto_dep, criterion_dep],
 )
+
+configure_file(input: 'varlink-session.py', output: 'varlink-session.py', copy: true)
 
 system_programs = [workloads, profd, profd_opener, profd_worker, profctl]
 

@@ -68,3 +68,10 @@ if fuse_dep.found()
     override_options: workload_options,
   )
 endif
+
+workloads += executable('turncoat', 'turncoat.c', 'burn.c',
+  c_args: workload_args,
+  link_args: '-Wl,--build-id',
+  include_directories: top_include,
+  override_options: workload_options,
+)

@@ -1,0 +1,16 @@
+/* Drives tests/workloads/turncoat.c, which lists the steps. */
+#pragma once
+
+#include "tests/system/harness/workload.h"
+
+/* What one busy step surely gives at 999 Hz. */
+#define STEP_MIN_SAMPLES 50
+
+/* Returns at the first "wait" step. */
+#define turncoat_start(user, ...) turncoat_await(spawn(user, workload_install("turncoat"), __VA_ARGS__))
+Workload *turncoat_await(Process *process);
+/* Lets it go on to its next "wait" step. */
+void turncoat_advance(Workload *turncoat);
+
+/* A copy in Alice's home. Skips the test if that file system would ignore its privileges. */
+const char *turncoat_install(const char *name, uid_t owner, gid_t group, mode_t mode);

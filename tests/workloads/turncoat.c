@@ -1,0 +1,105 @@
+/* turncoat STEP...
+ *
+ * A process that changes who it is. It takes its steps in order:
+ *
+ *     wait            print its pid, and wait for a byte on stdin; exit at its end
+ *     open, secret    use CPU time in work_open() or work_secret()
+ *     generated       use CPU time in anonymous memory
+ *     dumpable=N      prctl(PR_SET_DUMPABLE)
+ *     ids=N           make N all of its user and group ids
+ *     uids=N          the same for its user ids
+ *     exec=PATH       have another copy of this program take the remaining steps
+ *     fork-as=PID     have a child with that pid take them */
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "tests/workloads/workload.h"
+
+#define STEP_MS 150
+#define SPIN_ROUNDS 400000
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker sets the names. */
+extern const char __start_movable[], __stop_movable[];
+
+static FRAME void work_open(void) {
+    work_burn(STEP_MS);
+}
+
+static FRAME void work_secret(void) {
+    work_burn(STEP_MS);
+}
+
+/* It refers to nothing, so it runs wherever it is copied. */
+__attribute__((used, section("movable"), no_stack_protector)) static void spin_anywhere(void) {
+    for (volatile unsigned i = 0; i < SPIN_ROUNDS; i++)
+        continue;
+}
+
+static void run_generated(void) {
+    size_t size = (uintptr_t)__stop_movable - (uintptr_t)__start_movable;
+    char *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    require(code != MAP_FAILED, "map memory");
+    memcpy(code, __start_movable, size);
+    __builtin___clear_cache(code, code + size);
+    for (uint64_t end_ns = cpu_deadline(STEP_MS); cpu_is_before(end_ns);)
+        ((void (*)(void))code)();
+}
+
+static void wait_for_go(void) {
+    char go;
+
+    dprintf(STDOUT_FILENO, "%d\n", getpid());
+    if (read(STDIN_FILENO, &go, 1) != 1)
+        _exit(EXIT_SUCCESS);
+}
+
+/* Returns only in the child. */
+static void fork_as(pid_t pid) {
+    struct clone_args arguments = {.exit_signal = SIGCHLD, .set_tid = (uintptr_t)&pid, .set_tid_size = 1};
+    long child = syscall(SYS_clone3, &arguments, sizeof(arguments));
+    int status;
+
+    require(child >= 0, "choose a pid");
+    if (child == 0)
+        return;
+    require(waitpid(pid, &status, 0) == pid, "wait for the child");
+    _exit(status ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+static void take_step(char **step) {
+    char *value = strchr(*step, '=');
+    unsigned number = value ? (unsigned)strtoul(value + 1, NULL, 10) : 0;
+
+    if (streq(*step, "wait"))
+        wait_for_go();
+    else if (streq(*step, "open"))
+        work_open();
+    else if (streq(*step, "secret"))
+        work_secret();
+    else if (streq(*step, "generated"))
+        run_generated();
+    else if (startswith(*step, "dumpable="))
+        require(prctl(PR_SET_DUMPABLE, number) == 0, *step);
+    else if (startswith(*step, "ids="))
+        require(setresgid(number, number, number) == 0 && setresuid(number, number, number) == 0, *step);
+    else if (startswith(*step, "uids="))
+        require(setresuid(number, number, number) == 0, *step);
+    else if (startswith(*step, "fork-as="))
+        fork_as((pid_t)number);
+    else {
+        require(value && startswith(*step, "exec="), "understand a step");
+        *step = value + 1;
+        require(execv(*step, step) == 0, "execute");
+    }
+}
+
+int main(int argc, char **argv) {
+    for (int i = 1; i < argc; i++)
+        take_step(&argv[i]);
+    return EXIT_SUCCESS;
+}

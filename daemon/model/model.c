@@ -136,7 +136,31 @@ int model_map(Model *model, const Process *process, AddressSpace **space, const 
     return charge_set(&origin->charge, origin_size_bytes(origin)) < 0 ? -E2BIG : 0;
 }
 
+static bool is_between_exec_and_first_map(const Process *process) {
+    return process->complete && process->n_execs && !process->space;
+}
+
+/* The exec of a setuid or unreadable program makes an exit record too, before the program is mapped. Nobody
+ * is told of such a one, since the next record will most likely take it back. */
+static void apply_exit(Model *model, Process *process, const Record *record) {
+    process_end_thread(process, record->tid);
+    if (!process->complete || process->n_live_threads || process->exited_ns)
+        return;
+    if (is_between_exec_and_first_map(process)) {
+        process->exited_ns = record->time_ns;
+        list_append(&model->exited, &process->exited_link);
+    } else
+        model_mark_exited(model, process, record->time_ns);
+}
+
 static int apply_map(Model *model, Process *process, const Record *record) {
+    if (process->exited_ns && is_between_exec_and_first_map(process)) {
+        list_remove(&model->exited, &process->exited_link);
+        process->exited_ns = 0;
+        if (process_set_thread(process, record->tid, process->comm) < 0)
+            return -ENOMEM;
+    }
+
     int r = model_map(model, process, &process->space, &record->map, record->time_ns, false);
 
     if (r == -E2BIG)
@@ -160,9 +184,7 @@ static int apply(Model *model, const Record *record) {
     case RECORD_MAP:
         return apply_map(model, process, record);
     case RECORD_EXIT:
-        process_end_thread(process, record->tid);
-        if (process->complete && process->n_live_threads == 0)
-            model_mark_exited(model, process, record->time_ns);
+        apply_exit(model, process, record);
         return 0;
     default:
         return 0;

@@ -144,10 +144,19 @@ MODEL_TEST(renaming_an_exited_main_thread_does_not_bring_it_back) {
 MODEL_TEST(process_survives_the_exit_record_of_a_setuid_exec) {
     const Process *before = find(host, APP);
 
-    feed_exit(host, APP, APP);
     feed(host, RECORD_EXEC, APP, APP, (Record){.comm = "passwd"});
+    feed_exit(host, APP, APP);
+    feed(host, RECORD_MAP, APP, APP, (Record){.map = {.start = 0x1000, .end = 0x2000, .path = "/passwd"}});
     model_expire(&host->model, NS_PER_HOUR);
     cr_assert(find(host, APP) == before && !before->exited_ns && host->n_forgotten == 0);
+    cr_assert_eq(before->n_live_threads, 1);
+}
+
+MODEL_TEST(process_that_is_killed_within_an_exec_is_forgotten) {
+    feed(host, RECORD_EXEC, APP, APP, (Record){.comm = "passwd"});
+    feed_exit(host, APP, APP);
+    model_expire(&host->model, NS_PER_HOUR);
+    cr_assert(!model_find(&host->model, APP) && host->n_forgotten == 1);
 }
 
 MODEL_TEST(reused_pid_is_another_process_and_no_parent_of_the_old_children) {

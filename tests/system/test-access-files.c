@@ -52,9 +52,17 @@ static bool has_string(const Profile *profile, const char *text) {
     return false;
 }
 
-static const Profile *record_app(User user) {
+static const Profile *record_app_once(User user) {
     check_ok(profctl(user, "record", "-o", "out.json", "--", temp_path("bin/app")));
     return profile_load(home_path(user, "out.json"));
+}
+
+/* On a busy host, the perf sampler may withhold most of so short a program. */
+static const Profile *record_app(User user) {
+    const Profile *profile;
+
+    AWAIT(profile_totals(profile = record_app_once(user)).samples >= STEP_MIN_SAMPLES, "enough samples");
+    return profile;
 }
 
 /* What a profile says about files. Its other notes depend on chance. */

@@ -16,7 +16,7 @@ TEST_BOTH(access, no_wider_target_gives_a_sample_or_a_count_of_anothers) {
     const char *program = workload_install_renamed("bobs-program", "work_bobs_");
     const char *ids[] = {
         session_start(ALICE, "--comm", "bobs-*", "-F", "999"),
-        session_start(ALICE, "--cgroup", "/", "--comm", "bobs-*", "-F", "999"),
+        session_start(ALICE, "--cgroup", "/", "-F", "999"),
         session_start(ALICE, "--uid", text_of("%u,%u", user_id(ALICE), user_id(BOB)), "-F", "999"),
         session_start(ALICE, "--all", "-F", "999"),
     };

@@ -2,6 +2,7 @@
 fuzz_targets = {
   'calls': {'dependencies': daemon_dep, 'link_args': ['-Wl,--wrap=caller_identify,--wrap=launch_start']},
   'cfi': {'dependencies': [cfi_dep, unwind_dep]},
+  'go': {'dependencies': [worker_dep, unwind_dep]},
   'jit': {'dependencies': worker_dep},
   'profile': {'dependencies': client_dep},
   'records': {'dependencies': daemon_dep},
@@ -19,9 +20,9 @@ specimens = {
 fuzz_files = []
 foreach name, flags : specimens
   fuzz_files += custom_target(name + '.specimen',
-    input: '../workloads/chains.c',
+    input: '../workloads' / (name == 'eh-frame' ? 'chains.c' : 'burn.c'),
     output: name + '.specimen',
-    command: [cc.cmd_array(), '-O2', '-w', '-D_GNU_SOURCE', '-I' + meson.project_source_root(), '-shared', '-fPIC',
+    command: [cc.cmd_array(), '-Os', '-w', '-D_GNU_SOURCE', '-I' + meson.project_source_root(), '-shared', '-fPIC',
               '-Wl,-z,noseparate-code,-z,norelro', '-ffile-prefix-map=' + meson.project_source_root() + '=',
               '-fdebug-compilation-dir=.', flags, '@INPUT@', '-o', '@OUTPUT@'],
   )

@@ -83,6 +83,8 @@ typedef struct Lineage {
     uint32_t uid, account;
     /* The sampled thread, then the process and its ancestors. Unused ones are 0. */
     uint32_t tids[OPEN_RELATIVES_MAX + 2];
+    /* How many of the first are in its container, or 0 if it is in none. */
+    uint32_t n_contained;
 } Lineage;
 
 typedef struct OpenRequest {

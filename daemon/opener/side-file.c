@@ -15,16 +15,17 @@
 DEFINE_CLEANUP(cap_t, cap_free);
 
 int lineage_open_root(const Lineage *lineage) {
+    size_t n = lineage->n_contained ?: ELEMENTSOF(lineage->tids);
     int fd = -1;
 
-    for (size_t i = 0; fd < 0 && i < ELEMENTSOF(lineage->tids) && lineage->tids[i]; i++) {
+    for (size_t i = 0; fd < 0 && i < n && lineage->tids[i]; i++) {
         _cleanup_(closep) int dir_fd = procfs_open(lineage->tids[i]);
         if (dir_fd >= 0)
             fd = openat(dir_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
     }
-    if (fd < 0)
+    if (fd < 0 && !lineage->n_contained)
         fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? -errno : fd;
+    return fd < 0 ? -ESRCH : fd;
 }
 
 /* Root owns much even without capabilities, so it must become someone else as well. */

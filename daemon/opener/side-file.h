@@ -4,7 +4,8 @@
 
 #include "daemon/helper/opener-protocol.h"
 
-/* The root directory of the first of these tasks that is still there, or else ours. */
+/* The root directory of the first of these tasks that is still there, or else ours. A container
+ * never gets a root from outside it, where its uids own other files. */
 int lineage_open_root(const Lineage *lineage);
 
 /* Opens a regular file inside that root, if the target's user owns it or anybody at all could open it. It

@@ -127,13 +127,16 @@ static void on_opened(void *userdata, Reply *reply) {
 
 static Lineage lineage_of(const Catalog *catalog, const Sighting *sighting) {
     const Process *relative = sighting->process;
-    Lineage lineage = {relative->identity.uid, identity_account(&relative->identity), {sighting->tid}};
+    uint32_t pid_ns = relative->identity.nested[0].pid_ns;
+    Lineage lineage = {
+        relative->identity.uid, identity_account(&relative->identity), {sighting->tid}, pid_ns != 0};
 
     /* A process that has not been identified must not be taken for root's. */
     if (!(relative->identity.flags & IDENTITY_KNOWN))
         lineage.uid = IDENTITY_NO_OWNER;
     for (size_t i = 1; i < ELEMENTSOF(lineage.tids) && relative; i++) {
         lineage.tids[i] = relative->pid;
+        lineage.n_contained += lineage.n_contained == i && relative->identity.nested[0].pid_ns == pid_ns;
         relative = model_parent(catalog->model, relative);
     }
     return lineage;

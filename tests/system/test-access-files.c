@@ -159,3 +159,27 @@ TEST_BOTH(access_files, names_that_one_user_may_read_are_not_kept_for_another) {
         cr_expect(has_string(record_app(*owner), SECRET_NAME));
     }
 }
+
+/* The daemon is held up, so that it looks for the file only when the container's root is gone. */
+TEST_UNDER(bpf, access_files, container_that_has_exited_gets_none_of_the_hosts_side_files) {
+    prepare(SPLIT LINK_TO("../side/file") "chmod 600 side/file");
+
+    Process *host =
+        spawn(ROOT, "/bin/sh", "-ec",
+              text_of("echo; read _; %s --pid --fork --mount sh -ec 'mount -t tmpfs none %s; %s'",
+                      require_program("/usr/bin/unshare"), temp_path("side"), temp_path("bin/app")));
+
+    process_await_line(host, 0);
+
+    const char *id = session_start(ROOT, "--pid", pid_of(host));
+
+    CHECK(kill(daemon_process()->pid, SIGSTOP) == 0, "Cannot stop the daemon: %m");
+    process_send(host, "\n");
+    check_ok(process_wait(host));
+    CHECK(kill(daemon_process()->pid, SIGCONT) == 0, "Cannot continue the daemon: %m");
+
+    const Profile *profile = session_stop_json(ROOT, id);
+
+    cr_expect(has_string(profile, "bin/app"));
+    cr_expect_not(has_string(profile, SECRET_NAME));
+}

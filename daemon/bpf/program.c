@@ -53,7 +53,10 @@ int bpf_program_new(BpfProgram **ret) {
     if (!getenv("PROFD_DEBUG"))
         libbpf_set_print(NULL);
 
-    struct sampler *skeleton = program->skeleton = sampler__open();
+    /* Unless it is told where to look, libbpf seeks a type that this kernel lacks among the modules' types
+     * too, and in version 1.1 fails there without CAP_SYS_ADMIN. */
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = "/sys/kernel/btf/vmlinux");
+    struct sampler *skeleton = program->skeleton = sampler__open_opts(&options);
     if (!skeleton)
         return -errno;
 

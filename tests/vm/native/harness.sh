@@ -17,7 +17,7 @@ await() {
 
     until "$@"; do
         ((SECONDS < end)) || fail "Gave up waiting for: $*" || return
-        sleep 0.1
+        sleep 0.2
     done
 }
 
@@ -55,9 +55,18 @@ daemon_pid() {
     systemctl show --property MainPID --value profd.service
 }
 
-# status_is FILTER VALUE
+# field KEY JSON prints the first value of that key. jq takes too long to start under emulation.
+field() {
+    [[ $2 =~ \"$1\":\ *\"?([^\",[:space:]}]*) ]] && echo "${BASH_REMATCH[1]}"
+}
+
+# status_of KEY, as a user sees it.
+status_of() {
+    field "$1" "$(as alice profctl status --json)"
+}
+
 status_is() {
-    [[ $(profctl status --json | jq -r "$1") == "$2" ]]
+    [[ $(status_of "$1") == "$2" ]]
 }
 
 # The machine is put back only after a test that says that it has changed it.
@@ -88,7 +97,7 @@ use_sampler() {
         configure '[Daemon]' "Sampler=$1"
         restart_daemon
     fi
-    status_is .sampler "$1"
+    status_is sampler "$1"
 }
 
 set_sysctl() {
@@ -110,7 +119,10 @@ start_unit() {
 
 # samples_of USER SESSION
 samples_of() {
-    as "$1" profctl list --json | jq --arg id "$2" '.[] | select(.id == $id) | .samples'
+    local list
+
+    list=$(as "$1" profctl list --json)
+    field samples "${list#*\""$2"\"}"
 }
 
 has_samples() {
@@ -120,6 +132,15 @@ has_samples() {
 # await_more_samples USER SESSION N
 await_more_samples() {
     await has_samples "$1" "$2" $(($(samples_of "$1" "$2") + $3))
+}
+
+# dd_shows FUNCTION OPERAND... A starved guest can run into the daemon's time limit for kallsyms, so await this.
+dd_shows() {
+    [[ $(profctl record -F 99 --format folded -- dd if=/dev/zero bs=1M status=none "${@:2}") == *"$1_[k]"* ]]
+}
+
+names_kernel_functions() {
+    dd_shows vfs_read of=/dev/null count=300
 }
 
 # count_matching PATTERN FOLDED
@@ -132,13 +153,13 @@ count_matching() {
     echo "$n"
 }
 
-# Starting and ending take their share of the samples, which under emulation is large.
+# Samples from before and after main() prove nothing either way.
 check_whole_stacks() {
     local n_all n_whole
 
-    n_all=$(count_matching . "$1")
+    n_all=$(count_matching 'spin_inner|\[truncated\]' "$1")
     n_whole=$(count_matching "$WHOLE_STACK" "$1")
-    ((n_whole >= 20 && n_whole * 10 >= n_all * 7)) || fail "$n_whole of $n_all stacks are whole and named: $1"
+    ((n_whole >= 20 && n_whole * 10 >= n_all * 9)) || fail "$n_whole of $n_all stacks are whole and named: $1"
 }
 
 reset_machine() {

@@ -4,13 +4,17 @@
 # One that is marked SAMPLER runs once under each, whose name is its argument.
 set -uo pipefail
 
+# The last test removes the package.
+FILES=(test-kernel.sh test-service.sh test-package.sh)
+
 cd /opt/tests || exit
 # shellcheck source=/dev/null
 source harness.sh
+shopt -s extglob
 
 # run_test NAME [ARGUMENT]
 run_test() {
-    local name=$1${2:+:$2} start=$SECONDS status
+    local name=$1${2:+:$2} status
 
     # shellcheck disable=SC2053  # It is a pattern.
     [[ $name == ${VM_FILTER:-*} || $1 == package_installs_and_starts ]] || return 0
@@ -23,11 +27,11 @@ run_test() {
     status=$?
 
     if ((status == 0)); then
-        echo "[PASS] $name ($((SECONDS - start)) s)"
+        echo "[PASS] $name"
         echo "tap: ok - $name"
     else
         echo "[FAIL] $name"
-        { cat /run/test-log && journal -o short-monotonic -n 30; } | sed 's/^/    /'
+        { tail -n 30 /run/test-log && journal -o short-monotonic -n 30; } | sed 's/^/    /'
         echo "tap: not ok - $name"
     fi
     reset_machine
@@ -40,13 +44,13 @@ for user in alice bob carol; do
     install -d -m 700 -o "$user" -g "$user" "/home/$user"
 done
 
-for file in test-service.sh test-kernel.sh test-package.sh; do
+for file in "${FILES[@]}"; do
     # shellcheck source=/dev/null
     source "$file"
 done
 
 run_test package_installs_and_starts
-for file in test-service.sh test-kernel.sh test-package.sh; do
+for file in "${FILES[@]}"; do
     while read -r name remark; do
         if [[ $name == package_installs_and_starts ]]; then
             continue

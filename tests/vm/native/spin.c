@@ -10,7 +10,7 @@ static __attribute__((noinline)) void spin_inner(void) {
 }
 
 static __attribute__((noinline)) void spin_outer(long ms) {
-    while (ms == 0 || clock() / (CLOCKS_PER_SEC / 1000) < ms)
+    for (clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000); ms == 0 || clock() < end;)
         spin_inner();
 }
 

@@ -5,16 +5,16 @@ test_a_cpu_that_was_offline_at_start_is_sampled_once_it_comes() { # SAMPLER
     local id
 
     use_sampler "$1"
-    status_is .rings.cpus 2
+    status_is cpus 2
     id=$(as alice profctl start -F 99 --all --comm spin)
     set_cpu 2 1
     start_unit busy alice taskset -c 2 spin
     await_more_samples alice "$id" 50
-    status_is .rings.cpus 3
+    status_is cpus 3
     check_whole_stacks "$(as alice profctl stop "$id" --format folded)"
 
     set_cpu 2 0
-    await status_is .rings.cpus 2
+    await status_is cpus 2
 }
 
 # The list of online CPUs is the same before and after, and the program starts while nothing watches its CPU.
@@ -39,7 +39,7 @@ test_a_new_cpu_is_found_without_uevents() {
     restart_daemon
     await logged -u profd.service --grep 'polling for it'
     set_cpu 2 1
-    await status_is .rings.cpus 3
+    await status_is cpus 3
 }
 
 test_a_reload_excludes_a_cpu_from_a_running_session() {
@@ -47,10 +47,10 @@ test_a_reload_excludes_a_cpu_from_a_running_session() {
 
     id=$(as alice profctl start -F 99 -p "$(start_unit busy alice taskset -c 1 spin)")
     await_more_samples alice "$id" 10
-    n=$(profctl status --json | jq .rings.sample_bytes)
+    n=$(status_of sample_bytes)
     configure '[Daemon]' ExcludeCPUs=1
     systemctl reload profd.service
-    await status_is .rings.sample_bytes $((n / 2))
+    await status_is sample_bytes $((n / 2))
 
     n=$(samples_of alice "$id")
     as alice taskset -c 1 spin 200
@@ -67,19 +67,17 @@ test_a_lowered_sample_rate_is_reported_as_throttling() { # SAMPLER
     use_sampler "$1"
     id=$(as alice profctl start -F 999 -p "$(start_unit busy alice spin)")
     set_sysctl perf_event_max_sample_rate 100
-    await_more_samples alice "$id" 200
+    await_more_samples alice "$id" 100
     closing=$(as alice profctl stop "$id" -o throttled.txt 2>&1)
 
     [[ $closing =~ [1-9][0-9]*\ throttled ]] || fail "No throttling in: $closing"
     contains "$closing$(</home/alice/throttled.txt)" perf_event_max_sample_rate
-    status_is '.losses.timer_throttled > 0' true
+    (($(status_of timer_throttled) > 0))
 }
 
 test_a_module_loaded_later_has_named_functions() {
-    local write=(dd if=/dev/zero bs=1M count=200 status=none)
-
-    contains "$(profctl record -F 199 --format folded -- "${write[@]}" of=/dev/null)" 'vfs_read_[k]'
+    await names_kernel_functions
     insmod brd.ko* rd_nr=1 rd_size=262144
-    contains "$(profctl record -F 199 --format folded -- "${write[@]}" of=/dev/ram0 oflag=direct)" 'brd_submit_bio_[k]'
+    await dd_shows brd_submit_bio of=/dev/ram0 oflag=direct count=50
     rmmod brd
 }

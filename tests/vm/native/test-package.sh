@@ -7,7 +7,7 @@ test_package_installs_and_starts() {
     systemctl is-enabled profd.service
     systemctl is-active profd.service
     equal "$(stat -c '%U %a' /var/lib/profd)" 'profd 700'
-    status_is .version "$(dpkg-query --show --showformat '${Version}' profd)"
+    status_is version "$(dpkg-query --show --showformat '${Version}' profd)"
     equal "$(journal -u profd.service -u profd.socket --priority warning)" ''
     as alice profctl status --check
 }

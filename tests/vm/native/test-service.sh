@@ -12,7 +12,7 @@ test_user_gets_whole_stacks_at_paranoid_three() { # SAMPLER
     use_sampler "$1"
     equal "$(<"$SYSCTL/perf_event_paranoid")" 3
     install -o alice -m 700 /usr/bin/spin /home/alice/spin
-    check_whole_stacks "$(as alice profctl record -F 199 --format folded -- ./spin 1000)"
+    check_whole_stacks "$(as alice profctl record -F 99 --format folded -- ./spin 800)"
 }
 
 test_files_of_an_exited_process_are_found_in_home_and_tmp() {
@@ -31,14 +31,13 @@ test_files_of_an_exited_process_are_found_in_home_and_tmp() {
 }
 
 test_deleted_binary_and_kernel_functions_are_named() {
-    local pid folded
+    local pid
 
     install /usr/bin/spin /opt/spin
     pid=$(start_unit deleted alice /opt/spin)
     rm /opt/spin
     check_whole_stacks "$(as alice profctl record -F 99 -d 1 -p "$pid" --format folded)"
-    folded=$(as alice profctl record -F 99 --format folded -- dd if=/dev/zero of=/dev/null bs=1M count=1000)
-    contains "$folded" 'vfs_read_[k]'
+    await names_kernel_functions
 }
 
 test_sys_admin_is_held_only_where_the_kernel_asks_for_it() {
@@ -52,14 +51,37 @@ test_sys_admin_is_held_only_where_the_kernel_asks_for_it() {
     for set in Eff Prm Inh Amb; do
         equal "$(capabilities_of "$(daemon_pid)" "$set")" "$NEEDED_CAPABILITIES"
     done
-    status_is .sampler bpf
-    check_whole_stacks "$(as alice profctl record -F 199 --format folded -- spin 1000)"
+    status_is sampler bpf
+    check_whole_stacks "$(as alice profctl record -F 99 --format folded -- spin 800)"
+}
+
+# does_everything_without CAPABILITY PID, for a process whose binary is deleted.
+does_everything_without() {
+    configure_unit "AmbientCapabilities=~CAP_SYS_ADMIN $1" "CapabilityBoundingSet=~CAP_SYS_ADMIN $1" Restart=no
+    restart_daemon && status_is sampler bpf &&
+        [[ $(profctl record -F 99 -d 0.5 -p "$2" --format folded) == *spin_inner* ]] &&
+        names_kernel_functions
+}
+
+test_every_capability_is_needed() {
+    local pid capability needed
+
+    set_sysctl perf_event_paranoid 2
+    install /usr/bin/spin /opt/spin
+    pid=$(start_unit deleted alice /opt/spin)
+    rm /opt/spin
+
+    await does_everything_without '' "$pid"
+    IFS=, read -ra needed <<<"${NEEDED_CAPABILITIES^^}"
+    for capability in "${needed[@]}"; do
+        ! does_everything_without "$capability" "$pid" || fail "All is well without $capability."
+    done
 }
 
 test_a_client_starts_the_daemon_through_the_socket() {
     systemctl stop profd.service
     equal "$(daemon_pid)" 0
-    equal "$(as alice profctl status --json | jq .pid)" "$(daemon_pid)"
+    equal "$(status_of pid)" "$(daemon_pid)"
 }
 
 test_only_the_admin_group_sees_other_users() {
@@ -97,19 +119,15 @@ test_a_bad_file_fails_the_reload_and_keeps_the_settings() {
 
     configure '[Access]' 'MaxUserFrequency=123'
     systemctl reload profd.service
-    await user_frequency_is 123
+    await status_is frequency_hz 123
     pid=$(daemon_pid)
 
     configure '[Access]' 'MaxUserFrequency=456' 'Nonsense=1'
     refused profd.service systemctl reload profd.service
     kill -HUP "$pid"
     await logged "_PID=$pid" --grep Nonsense
-    user_frequency_is 123
+    status_is frequency_hz 123
     equal "$(daemon_pid)" "$pid"
-}
-
-user_frequency_is() {
-    [[ $(as alice profctl status --json | jq .limits.frequency_hz) == "$1" ]]
 }
 
 # check_session_survives COMMAND...

@@ -6,6 +6,7 @@ BUILD_PACKAGES=(
     build-essential meson ninja-build pkg-config clang lld llvm bpftool scdoc
     libbpf-dev libevent-dev libelf-dev libdw-dev libjson-c-dev libsystemd-dev libseccomp-dev libcap-dev
     libxxhash-dev libcapstone-dev libdebuginfod-dev liblzma-dev libiberty-dev
+    libprotobuf-c-dev protobuf-c-compiler zlib1g-dev
 )
 BUILD_PACKAGES+=(libncurses-dev)
 TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)

@@ -47,7 +47,12 @@ static int add_destination(Delivery *delivery, const char *name, const Format *f
     int r = output_init(&destination->output, name);
     if (r < 0)
         return log_unwritable(r, destination, remedy);
-    return format ? 0 : choose_format(destination);
+    r = format ? 0 : choose_format(destination);
+    if (r >= 0 && destination->format->is_binary && isatty(destination->output.fd))
+        return log_error_errno(EINVAL,
+                               "The format \"%s\" is not for a terminal. Name a file with -o, or use a pipe.",
+                               destination->format->name);
+    return r;
 }
 
 int delivery_init(Delivery *delivery, const Options *options, const char *remedy) {
@@ -55,7 +60,9 @@ int delivery_init(Delivery *delivery, const Options *options, const char *remedy
 
     for (size_t i = 0; r >= 0 && i < options->outputs.n; i++)
         r = add_destination(delivery, options->outputs.items[i], options->format, remedy);
-    delivery->format_options = (FormatOptions){.group_by = options->group_by, .lines = options->lines};
+    delivery->format_options =
+        (FormatOptions){.group_by = options->group_by, .lines = options->lines, .report = options->report};
+    delivery->filter = &options->filter;
     return r;
 }
 
@@ -97,7 +104,12 @@ static void log_summary(const Delivery *delivery, const Profile *profile) {
 }
 
 int delivery_write(const Delivery *delivery, const Profile *profile, const char *remedy) {
+    _cleanup_(profile_freep) Profile *filtered = NULL;
     int result = 0;
+
+    if (filter_is_set(delivery->filter) && filter_apply(delivery->filter, profile, &filtered) < 0)
+        return log_oom();
+    profile = filtered ?: profile;
 
     /* Files come first: a pager or a pipe may take for ever. */
     for (OutputKind kind = 0; kind < OUTPUT_KIND_COUNT; kind++)

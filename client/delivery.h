@@ -14,6 +14,7 @@ typedef struct Destination {
 typedef struct Delivery {
     VEC(Destination) destinations;
     FormatOptions format_options; /* but for the style, which each place has for itself */
+    const Filter *filter;
 } Delivery;
 
 /* A message about a place that cannot be written ends with the remedy. */

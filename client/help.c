@@ -48,7 +48,7 @@ static void put_options(Buffer *out, Style style, unsigned groups) {
 static void put_formats(Buffer *out, Style style) {
     put_heading(out, style, "Formats");
     for (const Format *format = formats; format->name; format++)
-        buffer_printf(out, "  %-12s%-12s%s\n", format->name, format->ending, format->summary);
+        buffer_printf(out, "  %-13s%-18s%s\n", format->name, format->ending, format->summary);
 }
 
 static void put_example(Buffer *out, Style style, const Example *example) {

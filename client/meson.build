@@ -1,9 +1,12 @@
 client_deps = [proto_dep, channel_dep, dependency('libelf'), dependency('dl')]
 client_deps += dependency('ncursesw', include_type: 'system')
+client_deps += [dependency('libprotobuf-c', include_type: 'system'), dependency('zlib')]
 # These are loaded when a verb needs them: see library.h.
 foreach name : ['capstone', 'libdebuginfod']
   client_deps += dependency(name, include_type: 'system').partial_dependency(compile_args: true, includes: true)
 endforeach
+
+subdir('format')
 
 libclient = static_library('client',
   'child.c', 'connection.c', 'delivery.c', 'help.c', 'input.c', 'last.c', 'library.c', 'options.c', 'output.c',
@@ -13,16 +16,25 @@ libclient = static_library('client',
   'binary/finder.c',
   'binary/naming.c',
   'binary/worker.c',
+  'format/calls.c',
   'format/diagnosis.c',
+  'format/filter.c',
   'format/folded.c',
+  'format/folded-read.c',
   'format/format.c',
+  'format/gzip.c',
   'format/human.c',
   'format/json.c',
   'format/metrics.c',
+  'format/perf-script.c',
+  'format/playback.c',
+  'format/pprof.c', 'format/pprof-read.c', pprof_messages,
+  'format/read.c',
   'format/report.c',
   'format/runtimes.c',
   'format/report-lines.c',
   'format/report-tree.c',
+  'format/speedscope.c',
   'format/view.c',
   'top/board.c',
   'top/keys.c',

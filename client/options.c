@@ -160,6 +160,37 @@ static int parse_group_by(Options *options, const char *value) {
     return log_usage("Cannot group by \"%s\". Use thread, process or unit.", value);
 }
 
+static int parse_focus(Options *options, const char *value) {
+    return filter_add_pattern(&options->filter.focus, value);
+}
+
+static int parse_ignore(Options *options, const char *value) {
+    return filter_add_pattern(&options->filter.ignore, value);
+}
+
+static int parse_sort(Options *options, const char *value) {
+    static const char *const names[SORT_BY_COUNT] = {
+        [SORT_BY_SELF] = "self", [SORT_BY_TOTAL] = "total", [SORT_BY_NAME] = "name"};
+
+    for (SortBy sort_by = SORT_BY_SELF; sort_by < SORT_BY_COUNT; sort_by++)
+        if (streq(value, names[sort_by])) {
+            options->report.sort_by = sort_by;
+            return 0;
+        }
+    return log_usage("Cannot sort by \"%s\". Use self, total or name.", value);
+}
+
+static int parse_percent_limit(Options *options, const char *value) {
+    char *end;
+    double percent = strtod(value, &end);
+
+    if (end == value || (*end && !streq(end, "%")) || !(percent >= 0 && percent <= 100))
+        return log_usage("\"%s\" is not a percentage. Give one from 0 to 100, such as 0.5.", value);
+    options->report.has_percent_limit = true;
+    options->report.percent_limit = percent;
+    return 0;
+}
+
 #define FIELD(member) .field = offsetof(Options, member)
 
 const Option option_table[] = {
@@ -183,6 +214,8 @@ const Option option_table[] = {
     {"duration", 'd', OPTIONS_SAMPLING, "SPAN", "End sampling after this long, such as 30s or 1h30m",
      .parse = parse_duration},
     {"user-only", 0, OPTIONS_SAMPLING, NULL, "Leave out kernel frames", FIELD(sampling.user_only)},
+    {"timeline", 0, OPTIONS_SAMPLING, NULL, "Keep each sample's time, for speedscope and perf-script",
+     FIELD(sampling.timeline)},
     {"name", 0, OPTIONS_SAMPLING, "NAME", "Name the session; the name serves as its ID",
      FIELD(sampling.name)},
 
@@ -194,7 +227,7 @@ const Option option_table[] = {
     {"buildid-all", 0, .group = OPTIONS_SAMPLING},
     {"branch-filter", 'j', OPTIONS_SAMPLING, .parse = refuse_branch_stacks},
 
-    {"input", 'i', OPTIONS_INPUT, "FILE", "A JSON profile, or - for stdin (default: your last)",
+    {"input", 'i', OPTIONS_INPUT, "FILE", "JSON, pprof or folded; - is stdin (default: your last)",
      FIELD(input)},
 
     {"debug-dir", 0, OPTIONS_BINARIES, "DIR", "Look here too, before $DEBUGINFOD_URLS; repeatable",
@@ -206,6 +239,16 @@ const Option option_table[] = {
     {"group-by", 0, OPTIONS_OUTPUT, "WHAT", "thread, process or unit (default: the thread's name)",
      .parse = parse_group_by},
     {"lines", 0, OPTIONS_OUTPUT, NULL, "Report the hottest source lines too", FIELD(lines)},
+    {"focus", 0, OPTIONS_OUTPUT, "REGEX", "Keep only the stacks that have a matching function",
+     .parse = parse_focus},
+    {"ignore", 0, OPTIONS_OUTPUT, "REGEX", "Drop the stacks that have a matching function",
+     .parse = parse_ignore},
+    {"callers", 0, OPTIONS_OUTPUT, NULL, "Report the tree from the hot functions to their callers",
+     FIELD(report.callers)},
+    {"sort", 0, OPTIONS_OUTPUT, "KEY", "Report one table of functions, by self, total or name",
+     .parse = parse_sort},
+    {"percent-limit", 0, OPTIONS_OUTPUT, "N", "Report the functions and calls that have at least N%",
+     .parse = parse_percent_limit},
 
     {"json", 0, OPTIONS_LISTING, NULL, "Print JSON", FIELD(json)},
 
@@ -379,4 +422,5 @@ void options_deinit(Options *options) {
     string_vec_deinit(&options->target.comms);
     string_vec_deinit(&options->debug_dirs);
     vec_deinit(&options->outputs);
+    filter_deinit(&options->filter);
 }

@@ -1,6 +1,7 @@
 /* The command line. One table describes every option; the parser and --help both follow it. */
 #pragma once
 
+#include "client/format/filter.h"
 #include "client/format/format.h"
 
 typedef struct Verb Verb;
@@ -30,6 +31,7 @@ typedef struct Sampling {
     uint64_t duration_us; /* 0 for no end */
     const char *name;
     bool user_only;
+    bool timeline;
 } Sampling;
 
 /* Texts point into the arguments, and are NULL where none was given. */
@@ -48,6 +50,8 @@ typedef struct Options {
     const Format *format;
     GroupBy group_by;
     bool lines;
+    Filter filter;
+    ReportOptions report;
     bool json;
     const char *status_format;
     bool check;

@@ -1,7 +1,9 @@
 #include <inttypes.h>
 
 #include "client/format/diagnosis.h"
+#include "client/format/filter.h"
 #include "client/format/human.h"
+#include "client/format/read.h"
 #include "client/format/runtimes.h"
 
 /* A target that used less of one CPU was idle. */
@@ -39,7 +41,9 @@ static bool put_thinness(Buffer *out, const Profile *profile) {
     const ProfileInfo *info = &profile->info;
     uint64_t samples = profile_totals(profile).samples;
 
-    if (samples >= THIN_PROFILE_SAMPLES)
+    /* The causes below are those of a whole recording of ours. */
+    if (samples >= THIN_PROFILE_SAMPLES || profile_was_filtered(profile) ||
+        streq(profile_string(profile, info->sampler), SAMPLER_EXTERNAL))
         return false;
 
     if (samples)

@@ -1,5 +1,6 @@
 /* Folded stacks: "comm;main;parse 42". Lines are sorted by stack, and no stack appears twice, not even where
  * different functions are spelled alike. */
+#include "client/format/calls.h"
 #include "client/format/format.h"
 
 /* Each line repeats its whole stack, so a small tree can make a huge text. */
@@ -21,8 +22,6 @@ static void lines_deinit(Lines *lines) {
 }
 
 static void put_frame(Buffer *stack, const View *view, const ViewFunction *function) {
-    static const char *const suffixes[FUNCTION_KIND_COUNT] = {
-        [FUNCTION_INLINED] = "_[i]", [FUNCTION_KERNEL] = "_[k]", [FUNCTION_JIT] = "_[j]"};
     size_t start = stack->size;
 
     buffer_put_text(stack, view_string(view, function->name));
@@ -30,8 +29,8 @@ static void put_frame(Buffer *stack, const View *view, const ViewFunction *funct
         if (stack->bytes[i] == ';')
             stack->bytes[i] = ':';
     /* A frame that is only "[kernel]" says what it is. */
-    if (suffixes[function->kind] && function->name != function->file)
-        buffer_put_text(stack, suffixes[function->kind]);
+    if (function_marks[function->kind] && function->name != function->file)
+        buffer_put_text(stack, function_marks[function->kind]);
     buffer_put_char(stack, ';');
 }
 
@@ -45,7 +44,7 @@ static int add_line(Lines *lines, const Buffer *stack, uint64_t count) {
     return buffer_status(&lines->text);
 }
 
-static int collect_lines(const View *view, Lines *lines) {
+static int collect_lines(const View *view, bool with_groups, Lines *lines) {
     _cleanup_(buffer_deinit) Buffer stack = {};
     _cleanup_(vec_deinit) U64Vec sizes = {}; /* of the stack, before each of its frames */
     int r = 0;
@@ -57,7 +56,8 @@ static int collect_lines(const View *view, Lines *lines) {
             continue;
         }
         r = VEC_PUSH(&sizes, stack.size);
-        put_frame(&stack, view, view_function_of(view, walk.node));
+        if (with_groups || view->nodes.items[walk.node].parent != VIEW_ROOT)
+            put_frame(&stack, view, view_function_of(view, walk.node));
         if (r >= 0 && view->nodes.items[walk.node].self)
             r = add_line(lines, &stack, view->nodes.items[walk.node].self);
     }
@@ -74,7 +74,7 @@ int format_folded(const Profile *profile, const FormatOptions *options, Buffer *
 
     int r = view_init(&view, profile, (ViewOptions){.group_by = options->group_by});
     if (r >= 0)
-        r = collect_lines(&view, &lines);
+        r = collect_lines(&view, !profile_lacks_threads(profile), &lines);
     if (r < 0 || lines.all.n == 0)
         return r;
 

@@ -4,6 +4,10 @@ const Format formats[] = {
     {"report", ".txt", "The hottest functions and the call tree", format_report, .for_people = true},
     {"folded", ".folded", "One line per stack, for flame graph tools", .write = format_folded},
     {"json", ".json", "Everything; \"profctl report -i\" reads it", .write = format_json},
+    {"pprof", ".pb.gz", "For \"go tool pprof\", Pyroscope and Parca", .write = format_pprof,
+     .is_binary = true},
+    {"speedscope", ".speedscope.json", "For speedscope", .write = format_speedscope},
+    {"perf-script", ".perf", "For Firefox Profiler and the FlameGraph scripts", .write = format_perf_script},
     {},
 };
 

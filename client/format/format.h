@@ -4,10 +4,27 @@
 #include "client/format/human.h"
 #include "client/format/view.h"
 
+typedef enum SortBy {
+    SORT_BY_BOTH, /* one table by self time and one by total */
+    SORT_BY_SELF,
+    SORT_BY_TOTAL,
+    SORT_BY_NAME,
+    SORT_BY_COUNT,
+} SortBy;
+
+/* What only the report heeds. A zeroed one is the default. */
+typedef struct ReportOptions {
+    bool callers;
+    SortBy sort_by;
+    bool has_percent_limit;
+    double percent_limit;
+} ReportOptions;
+
 typedef struct FormatOptions {
     GroupBy group_by;
     Style style;
     bool lines;
+    ReportOptions report;
 } FormatOptions;
 
 /* Appends the profile. Fails with -ENOMEM, or with -E2BIG if it is too large for the format. */
@@ -19,6 +36,7 @@ typedef struct Format {
     const char *summary;
     FormatWriter *write;
     bool for_people; /* it shows the profile's notes, and is paged on a terminal */
+    bool is_binary;  /* it is kept off a terminal */
 } Format;
 
 /* Ends with one that has no name. */
@@ -30,4 +48,7 @@ const Format *format_by_ending(const char *path);
 
 FormatWriter format_folded;
 FormatWriter format_json;
+FormatWriter format_perf_script;
+FormatWriter format_pprof;
 FormatWriter format_report;
+FormatWriter format_speedscope;

@@ -5,8 +5,7 @@
 
 #include "client/format/report-tree.h"
 
-/* Calls with a smaller share are left out. This also bounds the number of forks, and with it the recursion in
- * this file. */
+/* By default, calls with a smaller share are left out. */
 #define SHOWN_PERCENT_MIN 0.5
 /* Where no group is large, as on a busy host, the limit falls to this share of the largest. */
 #define SHOWN_PERCENT_OF_LARGEST 5.0
@@ -23,6 +22,8 @@
 
 /* At twice this many forks, the tree moves back to the left by this many. */
 #define INDENT_STEP 10
+/* What lies below this many forks is left out, which bounds the recursion in this file. */
+#define FORKS_MAX 1000
 
 typedef struct Glyphs {
     const char *branch, *last_branch, *trunk, *gap;
@@ -201,8 +202,13 @@ static uint32_t put_chain(Tree *tree, uint32_t node) {
 static int put_subtree(Tree *tree, uint32_t first) {
     const ViewNode *nodes = tree->nodes;
     uint32_t last = put_chain(tree, first);
+    uint32_t child = nodes[last].first_child;
 
-    for (uint32_t child = nodes[last].first_child; is_shown(tree, child); child = nodes[child].next_sibling) {
+    if (tree->forks.n == FORKS_MAX && is_shown(tree, child)) {
+        buffer_printf(tree->out, "%18s%s deeper calls are left out\n", "", tree->glyphs.gap);
+        child = VIEW_NONE;
+    }
+    for (; is_shown(tree, child); child = nodes[child].next_sibling) {
         tree->starts_branch = true;
         if (VEC_PUSH(&tree->forks, is_shown(tree, nodes[child].next_sibling)) < 0 ||
             put_subtree(tree, child) < 0)
@@ -214,10 +220,12 @@ static int put_subtree(Tree *tree, uint32_t first) {
     return 0;
 }
 
-int report_put_tree(Buffer *out, const View *view, Style style) {
+int report_put_tree(Buffer *out, const View *view, Style style, const ReportOptions *options) {
     const ViewNode *nodes = view->nodes.items, *root = &nodes[VIEW_ROOT];
     double largest_percent = percent_of(nodes[root->first_child].total, root->total);
-    double limit_percent = MIN(SHOWN_PERCENT_MIN, largest_percent * SHOWN_PERCENT_OF_LARGEST / 100);
+    double limit_percent = options->has_percent_limit
+                               ? options->percent_limit
+                               : MIN(SHOWN_PERCENT_MIN, largest_percent * SHOWN_PERCENT_OF_LARGEST / 100);
     _cleanup_(tree_deinit) Tree tree = {
         .out = out,
         .view = view,
@@ -233,10 +241,13 @@ int report_put_tree(Buffer *out, const View *view, Style style) {
 
     buffer_put_char(out, '\n');
     put_coloured(out, style, COLOUR_BOLD, "Call tree");
-    put_coloured(out, style, COLOUR_DIM, " (callers above callees; calls under %.2g%% are left out)",
-                 limit_percent);
+    put_coloured(out, style, COLOUR_DIM, " (%s; calls under %.*g%% are left out)",
+                 options->callers ? "callees above callers" : "callers above callees",
+                 options->has_percent_limit ? 6 : 2, limit_percent);
     buffer_put_char(out, '\n');
     put_coloured(out, style, COLOUR_DIM, "%8s%8s  %s", "Total", "Self", "Function");
+    if (!is_shown(&tree, root->first_child))
+        buffer_put_char(out, '\n');
     for (uint32_t group = root->first_child; is_shown(&tree, group); group = nodes[group].next_sibling) {
         buffer_put_char(out, '\n');
         if (put_subtree(&tree, group) < 0)

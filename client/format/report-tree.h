@@ -1,11 +1,10 @@
 /* The report's call tree, and the spelling that the rest of the report shares with it. */
 #pragma once
 
-#include "client/format/human.h"
-#include "client/format/view.h"
+#include "client/format/format.h"
 
-/* The view has samples, and its recursion is merged. */
-int report_put_tree(Buffer *out, const View *view, Style style);
+/* The view has samples, and its recursion is merged. For the callers it is inverted. */
+int report_put_tree(Buffer *out, const View *view, Style style, const ReportOptions *options);
 
 /* Appends the name and the mark of its kind, and returns their width. With no buffer it only measures. */
 size_t report_put_function(Buffer *out, const View *view, const ViewFunction *function, Style style);

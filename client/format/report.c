@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "client/format/calls.h"
 #include "client/format/diagnosis.h"
 #include "client/format/format.h"
 #include "client/format/report-lines.h"
@@ -20,15 +21,20 @@ typedef struct Report {
     ProfileTotals totals;
     View view;
     Style style;
+    ReportOptions options;
 } Report;
 
-/* The hottest functions by one measure, hottest first. */
+/* The hottest functions by one measure. */
 typedef struct Ranking {
+    const View *view;
     bool by_self;
-    const ViewFunction *rows[MAX(ROWS_BY_SELF_MAX, ROWS_BY_TOTAL_MAX)];
-    size_t n_rows;
+    VEC(const ViewFunction *) rows;
     size_t n_candidates;
 } Ranking;
+
+static void ranking_deinit(Ranking *ranking) {
+    vec_deinit(&ranking->rows);
+}
 
 static void report_deinit(Report *report) {
     view_deinit(&report->view);
@@ -96,7 +102,7 @@ static void put_facts(const Report *report) {
         if (info->duration_us)
             buffer_printf(out, ", %.0f%% of one CPU", percent_of(info->target_cpu_us, info->duration_us));
     }
-    if (profile->threads.n) {
+    if (profile->threads.n && !profile_lacks_threads(profile)) {
         start_fact(report, "Seen");
         buffer_printf(out, "%s in %s", human_count(profile->threads.n, "thread", "threads").text,
                       human_count(profile->processes.n, "process", "processes").text);
@@ -121,38 +127,49 @@ static uint64_t measure(const ViewFunction *function, bool self) {
     return self ? function->self : function->total;
 }
 
-static bool ranks_before(const View *view, const ViewFunction *a, const ViewFunction *b, bool by_self) {
-    if (measure(a, by_self) != measure(b, by_self))
-        return measure(a, by_self) > measure(b, by_self);
-    if (measure(a, !by_self) != measure(b, !by_self))
-        return measure(a, !by_self) > measure(b, !by_self);
-    return strcmp(view_string(view, a->name), view_string(view, b->name)) < 0;
+static int compare_names(const void *a, const void *b, void *ranking) {
+    const ViewFunction *x = *(const ViewFunction *const *)a, *y = *(const ViewFunction *const *)b;
+    const View *view = ((const Ranking *)ranking)->view;
+
+    return strcmp(view_string(view, x->name), view_string(view, y->name)) ?: COMPARE(x, y);
 }
 
-static Ranking rank(const View *view, bool by_self, size_t n_rows_max) {
-    Ranking ranking = {.by_self = by_self};
+static int compare_heat(const void *a, const void *b, void *ranking) {
+    const ViewFunction *x = *(const ViewFunction *const *)a, *y = *(const ViewFunction *const *)b;
+    bool by_self = ((const Ranking *)ranking)->by_self;
 
-    VEC_FOREACH(function, &view->functions) {
-        if (!function_is_code(function) || measure(function, by_self) == 0)
+    return COMPARE(measure(y, by_self), measure(x, by_self))
+               ?: COMPARE(measure(y, !by_self), measure(x, !by_self)) ?: compare_names(a, b, ranking);
+}
+
+/* A limit in percent takes the place of the one on rows. */
+static int rank(const Report *report, Ranking *ranking, size_t n_rows_max) {
+    VEC_FOREACH(function, &report->view.functions) {
+        uint64_t samples = measure(function, ranking->by_self);
+
+        if (!function_is_code(function) || samples == 0)
             continue;
-        ranking.n_candidates++;
-
-        size_t i = ranking.n_rows;
-        for (; i > 0 && ranks_before(view, function, ranking.rows[i - 1], by_self); i--)
-            if (i < n_rows_max)
-                ranking.rows[i] = ranking.rows[i - 1];
-        if (i < n_rows_max)
-            ranking.rows[i] = function;
-        ranking.n_rows = MIN(ranking.n_rows + 1, n_rows_max);
+        ranking->n_candidates++;
+        if (percent_of(samples, report->totals.samples) >= report->options.percent_limit &&
+            VEC_PUSH(&ranking->rows, function) < 0)
+            return -ENOMEM;
     }
-    return ranking;
+    if (ranking->rows.n == 0)
+        return 0;
+
+    qsort_r(ranking->rows.items, ranking->rows.n, sizeof(void *), compare_heat, ranking);
+    if (!report->options.has_percent_limit)
+        ranking->rows.n = MIN(ranking->rows.n, n_rows_max);
+    if (report->options.sort_by == SORT_BY_NAME)
+        qsort_r(ranking->rows.items, ranking->rows.n, sizeof(void *), compare_names, ranking);
+    return 0;
 }
 
 static size_t name_width(const Report *report, const Ranking *ranking) {
     size_t widest = strlen("Function");
 
-    for (size_t i = 0; i < ranking->n_rows; i++) {
-        size_t width = report_put_function(NULL, &report->view, ranking->rows[i], report->style);
+    for (size_t i = 0; i < ranking->rows.n; i++) {
+        size_t width = report_put_function(NULL, &report->view, ranking->rows.items[i], report->style);
         widest = MAX(widest, MIN(width, NAME_WIDTH_MAX));
     }
     return widest;
@@ -195,27 +212,42 @@ static void put_ranking(const Report *report, const Ranking *ranking, size_t wid
                  by_self ? "Self" : "Total", by_self ? "Total" : "Self", "Samples", BAR_WIDTH, "", (int)width,
                  "Function");
     buffer_put_char(report->out, '\n');
-    for (size_t i = 0; i < ranking->n_rows; i++) {
-        put_row(report, ranking->rows[i], by_self, width);
-        rest -= ranking->rows[i]->self;
+    for (size_t i = 0; i < ranking->rows.n; i++) {
+        put_row(report, ranking->rows.items[i], by_self, width);
+        rest -= ranking->rows.items[i]->self;
     }
 
     if (by_self && rest) {
         report_put_share(report->out, rest, report->totals.samples, false, report->style);
         put_coloured(
             report->out, report->style, COLOUR_DIM, "%17" PRIu64 "  %*s  in %s", rest, BAR_WIDTH, "",
-            human_count(ranking->n_candidates - ranking->n_rows, "other function", "other functions").text);
+            human_count(ranking->n_candidates - ranking->rows.n, "other function", "other functions").text);
         buffer_put_char(report->out, '\n');
     }
 }
 
-static void put_rankings(const Report *report) {
-    Ranking by_self = rank(&report->view, true, ROWS_BY_SELF_MAX);
-    Ranking by_total = rank(&report->view, false, ROWS_BY_TOTAL_MAX);
-    size_t self_width = name_width(report, &by_self), total_width = name_width(report, &by_total);
+static int put_rankings(const Report *report) {
+    _cleanup_(ranking_deinit) Ranking by_self = {&report->view, .by_self = true};
+    _cleanup_(ranking_deinit) Ranking by_total = {&report->view, .by_self = false};
+    SortBy sort_by = report->options.sort_by;
 
-    put_ranking(report, &by_self, MAX(self_width, total_width));
-    put_ranking(report, &by_total, MAX(self_width, total_width));
+    if (rank(report, &by_self, ROWS_BY_SELF_MAX) < 0 || rank(report, &by_total, ROWS_BY_TOTAL_MAX) < 0)
+        return -ENOMEM;
+
+    size_t self_width = name_width(report, &by_self), total_width = name_width(report, &by_total);
+    if (sort_by != SORT_BY_TOTAL)
+        put_ranking(report, &by_self, MAX(self_width, total_width));
+    if (sort_by == SORT_BY_TOTAL || sort_by == SORT_BY_BOTH)
+        put_ranking(report, &by_total, MAX(self_width, total_width));
+    return 0;
+}
+
+static int put_functions(Report *report) {
+    int r = put_rankings(report);
+
+    if (r >= 0 && report->options.callers)
+        r = view_invert(&report->view);
+    return r < 0 ? r : report_put_tree(report->out, &report->view, report->style, &report->options);
 }
 
 static void put_truncations(const Report *report) {
@@ -238,8 +270,11 @@ static void put_notes(const Report *report) {
 }
 
 int format_report(const Profile *profile, const FormatOptions *options, Buffer *out) {
-    _cleanup_(report_deinit) Report report = {
-        .out = out, .profile = profile, .totals = profile_totals(profile), .style = options->style};
+    _cleanup_(report_deinit) Report report = {.out = out,
+                                              .profile = profile,
+                                              .totals = profile_totals(profile),
+                                              .style = options->style,
+                                              .options = options->report};
 
     int r = view_init(&report.view, profile, (ViewOptions){options->group_by, .merge_recursion = true});
     if (r < 0)
@@ -251,10 +286,8 @@ int format_report(const Profile *profile, const FormatOptions *options, Buffer *
         put_heading(&report, "Hottest source lines");
         r = report_put_lines(out, profile, report.style);
     }
-    if (r >= 0 && report.totals.samples) {
-        put_rankings(&report);
-        r = report_put_tree(out, &report.view, report.style);
-    }
+    if (r >= 0 && report.totals.samples)
+        r = put_functions(&report);
     put_truncations(&report);
     put_notes(&report);
     return r < 0 ? r : buffer_status(out);

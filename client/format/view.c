@@ -1,12 +1,9 @@
 /* Builds a View in time proportional to its size: each frame is named once, and each of the profile's nodes
  * is placed once for every group that uses it. */
-#include <inttypes.h>
-
-#include "base/text.h"
-#include "client/format/human.h"
 #include "client/format/view.h"
-
-#define UNKNOWN_NAME "[unknown]"
+#include "base/text.h"
+#include "client/format/calls.h"
+#include "client/format/human.h"
 
 const char *const group_by_names[GROUP_BY_COUNT] = {
     [GROUP_BY_NAME] = "name",
@@ -123,30 +120,12 @@ static int take_child(Builder *builder, uint32_t parent, FunctionKind kind, uint
     return r < 0 ? r : find_child(builder, parent, function, ret);
 }
 
-static void put_group_name(Buffer *name, const Profile *profile, const ProfileThread *thread,
-                           GroupBy group_by) {
-    const ProfileProcess *process = &profile->processes.items[thread->process];
-
-    if (group_by == GROUP_BY_UNIT) {
-        put_inert(name, process->unit ? profile_string(profile, process->unit) : "[no unit]");
-        return;
-    }
-
-    ProfileString comm = group_by == GROUP_BY_PROCESS ? process->comm : thread->comm;
-    put_inert(name, comm ? profile_string(profile, comm) : UNKNOWN_NAME);
-    if (group_by != GROUP_BY_NAME)
-        buffer_printf(name, "-%" PRIu32, process->pid);
-    if (group_by == GROUP_BY_THREAD)
-        buffer_printf(name, "/%" PRIu32, thread->tid);
-}
-
 /* The node below which the stack's frames go. */
 static int find_base(Builder *builder, const ProfileStack *stack, uint32_t *ret) {
     uint32_t *group = &builder->groups[stack->thread];
 
     if (*group == VIEW_ROOT) {
-        put_group_name(&builder->name, builder->profile, &builder->profile->threads.items[stack->thread],
-                       builder->options.group_by);
+        put_group_name(&builder->name, builder->profile, stack->thread, builder->options.group_by);
         int r = take_child(builder, VIEW_ROOT, FUNCTION_GROUP, group);
         if (r < 0)
             return r;
@@ -155,45 +134,21 @@ static int find_base(Builder *builder, const ProfileStack *stack, uint32_t *ret)
         *ret = *group;
         return 0;
     }
-    buffer_put_text(&builder->name, "[truncated]");
+    buffer_put_text(&builder->name, TRUNCATED_NAME);
     return take_child(builder, *group, FUNCTION_TRUNCATED, ret);
 }
 
-static void put_address_name(Buffer *name, const char *file, const ProfileFrame *frame) {
-    uint64_t address = frame->function_address ? frame->function_address : frame->address;
+static int expand_frame(Builder *builder, uint32_t frame, Expansion *ret) {
+    uint32_t start = (uint32_t)builder->expanded.n, function;
 
-    put_inert(name, *file ? file : UNKNOWN_NAME);
-    if (address) {
-        buffer_put_text(name, "+0x");
-        buffer_put_hex(name, address);
-    }
-}
-
-static int expand_frame(Builder *builder, const ProfileFrame *frame, Expansion *ret) {
-    static const FunctionKind kinds[FRAME_KIND_COUNT] = {
-        [FRAME_NATIVE] = FUNCTION_NATIVE, [FRAME_KERNEL] = FUNCTION_KERNEL, [FRAME_JIT] = FUNCTION_JIT};
-    static const ProfileSource no_source = {.inlined_into = PROFILE_NONE};
-    const Profile *profile = builder->profile;
-    ProfileString path = frame->file == PROFILE_NONE ? 0 : profile->files.items[frame->file].path;
-    const char *file = path_basename(profile_string(profile, path));
-    uint32_t start = (uint32_t)builder->expanded.n, next = frame->source, function;
-
-    do {
-        const ProfileSource *source = next == PROFILE_NONE ? &no_source : &profile->sources.items[next];
-
+    CALL_FOREACH(call, builder->profile, frame) {
         if (builder->expanded.n >= VIEW_NODES_MAX)
             return -E2BIG;
-        if (source->function)
-            put_inert(&builder->name, profile_string(profile, source->function));
-        else
-            put_address_name(&builder->name, file, frame);
-        next = source->inlined_into;
-
-        FunctionKind kind = next == PROFILE_NONE ? kinds[frame->kind] : FUNCTION_INLINED;
-        if (take_function(builder, file, kind, &function) < 0 || VEC_PUSH(&builder->expanded, function) < 0)
+        put_call_name(&builder->name, &call);
+        if (take_function(builder, path_basename(call_binary(&call)), call_kind(&call), &function) < 0 ||
+            VEC_PUSH(&builder->expanded, function) < 0)
             return -ENOMEM;
-    } while (next != PROFILE_NONE);
-
+    }
     *ret = (Expansion){start, (uint32_t)builder->expanded.n - start};
     return 0;
 }
@@ -201,7 +156,7 @@ static int expand_frame(Builder *builder, const ProfileFrame *frame, Expansion *
 /* Moves the placement down by one frame. */
 static int place_frame(Builder *builder, uint32_t frame, Placement *at) {
     Expansion *expansion = &builder->expansions[frame];
-    int r = expansion->n ? 0 : expand_frame(builder, &builder->profile->frames.items[frame], expansion);
+    int r = expansion->n ? 0 : expand_frame(builder, frame, expansion);
 
     for (uint32_t i = expansion->n; r >= 0 && i-- > 0;) {
         uint32_t function = builder->expanded.items[expansion->start + i];
@@ -353,4 +308,34 @@ int view_init(View *view, const Profile *profile, ViewOptions options) {
     sum_nodes(view);
     r = sort_siblings(view);
     return r < 0 ? r : sum_functions(view);
+}
+
+static int place_inverted(Builder *builder, const ViewNode *nodes, const ViewNode *leaf) {
+    uint32_t at = VIEW_ROOT;
+
+    for (const ViewNode *node = leaf; node != &nodes[VIEW_ROOT]; node = &nodes[node->parent]) {
+        int r = find_child(builder, at, node->function, &at);
+        if (r < 0)
+            return r;
+
+        ViewNode *copy = &builder->view->nodes.items[at];
+        copy->total += leaf->self;
+        copy->self += node == leaf ? leaf->self : 0;
+        copy->recursion = MAX(copy->recursion, node->recursion);
+    }
+    builder->view->nodes.items[VIEW_ROOT].total += leaf->self;
+    return 0;
+}
+
+int view_invert(View *view) {
+    _cleanup_(builder_deinit) Builder builder = {.view = view};
+    _cleanup_(freep) ViewNode *nodes = TAKE_PTR(view->nodes.items);
+    size_t n_nodes = view->nodes.n;
+
+    vec_deinit(&view->nodes);
+    int r = VEC_PUSH(&view->nodes, new_node(VIEW_NONE, nodes[VIEW_ROOT].function));
+    for (size_t i = 0; r >= 0 && i < n_nodes; i++)
+        if (nodes[i].self)
+            r = place_inverted(&builder, nodes, &nodes[i]);
+    return r < 0 ? r : sort_siblings(view);
 }

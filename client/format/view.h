@@ -65,6 +65,11 @@ extern const char *const group_by_names[GROUP_BY_COUNT];
 int view_init(View *view, const Profile *profile, ViewOptions options);
 void view_deinit(View *view);
 
+/* Turns the tree over: the root's children become the functions in which samples were taken, and each has its
+ * callers below it, down to the group. Only the root's children have `self`. The functions stay as they are.
+ */
+int view_invert(View *view);
+
 static inline const char *view_string(const View *view, uint32_t string) {
     return string_table_get(&view->strings, string);
 }

@@ -1,0 +1,33 @@
+/* A machine frame as the calls that it stands for: the inlined functions, innermost first, and last the one
+ * that owns the frame. Every format names them in this one way, and all names are inert. */
+#pragma once
+
+#include "base/buffer.h"
+#include "client/format/view.h"
+
+#define UNKNOWN_NAME "[unknown]"
+#define TRUNCATED_NAME "[truncated]"
+
+typedef struct Call {
+    const Profile *profile;
+    const ProfileFrame *frame;
+    const ProfileSource *source; /* empty if the address has no name; NULL after the last call */
+} Call;
+
+/* What the formats without a field for it append to a function's name. NULL where there is nothing. */
+extern const char *const function_marks[FUNCTION_KIND_COUNT];
+
+Call call_first(const Profile *profile, uint32_t frame);
+void call_next(Call *call);
+
+#define CALL_FOREACH(call, profile, frame)                                                                   \
+    for (Call call = call_first((profile), (frame)); (call).source; call_next(&(call)))
+
+FunctionKind call_kind(const Call *call);
+/* The path of its binary, or "". */
+const char *call_binary(const Call *call);
+void put_call_name(Buffer *out, const Call *call);
+
+void put_group_name(Buffer *out, const Profile *profile, uint32_t thread, GroupBy group_by);
+/* Other tools' profiles may not tell threads apart. */
+bool profile_lacks_threads(const Profile *profile);

@@ -1,0 +1,209 @@
+/* Reads folded stacks so that writing them again gives the same lines.
+ *
+ * Nothing in the format says whether a stack starts with a thread's name. It is taken to only where the file
+ * shows it, since a thread that is mistaken for a function hides nothing, and the reverse would. */
+#include <fnmatch.h>
+
+#include "base/parse.h"
+#include "client/format/calls.h"
+#include "client/format/read.h"
+
+#define BLANKS " \t"
+#define DIGITS "0123456789"
+
+typedef struct Reader {
+    Cursor input;
+    size_t line_number;
+    Buffer line, scratch;
+    ProfileError *error;
+    /* Of the current line. */
+    char *frames;
+    uint64_t count;
+} Reader;
+
+static void reader_deinit(Reader *reader) {
+    buffer_deinit(&reader->line);
+    buffer_deinit(&reader->scratch);
+}
+
+static size_t size_without(const char *text, size_t size, const char *trailing) {
+    while (size && strchr(trailing, text[size - 1]))
+        size--;
+    return size;
+}
+
+/* A line ends with LF, CRLF or CR. */
+static int take_line(Reader *reader) {
+    Cursor *input = &reader->input;
+    uint8_t byte = 0;
+
+    reader->line_number++;
+    reader->line.size = 0;
+    while (input->left && (byte = cursor_u8(input)) != '\n' && byte != '\r') {
+        if (!byte)
+            return profile_error(reader->error, "line %zu has a NUL byte", reader->line_number);
+        buffer_put_char(&reader->line, (char)byte);
+    }
+
+    Cursor after = *input;
+    if (byte == '\r' && cursor_u8(&after) == '\n')
+        *input = after;
+    reader->line.size = size_without(reader->line.bytes, reader->line.size, BLANKS);
+    buffer_text(&reader->line);
+    return buffer_status(&reader->line);
+}
+
+static int split_line(Reader *reader) {
+    char *line = reader->line.bytes, *count = line + reader->line.size;
+
+    while (count > line && !strchr(BLANKS, count[-1]))
+        count--;
+
+    /* Some tools print whole numbers as "12.0". */
+    char *point = strchr(count, '.');
+    if (point && !point[1 + strspn(point + 1, "0")] && strlen(point) < strlen(".000"))
+        *point = '\0';
+    if (count == line || !*count || count[strspn(count, DIGITS)])
+        return profile_error(reader->error,
+                             "line %zu does not end with a space and a whole number of samples",
+                             reader->line_number);
+    if (parse_u64(count, 0, INT64_MAX, &reader->count) < 0)
+        return profile_error(reader->error, "line %zu: the count is too large", reader->line_number);
+
+    line[size_without(line, (size_t)(count - line), BLANKS)] = '\0';
+    reader->frames = line;
+    return 1;
+}
+
+/* Returns 1, or 0 at the end. */
+static int next_stack(Reader *reader) {
+    while (reader->input.left) {
+        int r = take_line(reader);
+        if (r < 0)
+            return r;
+
+        const char *line = buffer_text(&reader->line);
+        bool is_comment = *line == '#' && !strchr(line, ';');
+        if (*line && !is_comment)
+            return split_line(reader);
+    }
+    return 0;
+}
+
+/* Whether threads begin in a function of that name. */
+static bool is_entry(const char *name) {
+    static const char *const patterns[] = {
+        "\\[truncated]", "_start",       "_dl_start_user", "clone",          "clone3",        "__clone*",
+        "thread_start",  "start_thread", "runtime.goexit", "ret_from_fork*", "*_startup_64*", "*+0x*",
+    };
+
+    ARRAY_FOREACH(pattern, patterns)
+        if (fnmatch(*pattern, name, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool ends_with_number(const char *text) {
+    size_t size = strlen(text), rest = size_without(text, size, DIGITS);
+
+    return rest && rest < size && text[rest - 1] == ' ';
+}
+
+/* Checks every line. Returns whether they start with a thread's name. */
+static int survey(Cursor input, ProfileError *error) {
+    _cleanup_(reader_deinit) Reader reader = {.input = input, .error = error};
+    bool has_entry_second = false, may_have_threads = true, has_two_counts = true;
+    size_t n_stacks = 0;
+    int r;
+
+    for (; (r = next_stack(&reader)) > 0; n_stacks++) {
+        has_two_counts = has_two_counts && ends_with_number(reader.frames);
+
+        const char *first = strsep(&reader.frames, ";"), *second = strsep(&reader.frames, ";");
+        may_have_threads = may_have_threads && second && !is_entry(first);
+        has_entry_second = has_entry_second || (second && is_entry(second));
+    }
+    if (r < 0)
+        return r;
+    if (n_stacks == 0)
+        return profile_error(error, "it is empty");
+    if (n_stacks > 1 && has_two_counts)
+        return profile_error(error, "every line has two counts, as in a difference of profiles");
+    return may_have_threads && has_entry_second;
+}
+
+static int add_thread(Reader *reader, Profile *profile, const char *name, uint32_t *ret) {
+    ProfileThread thread = {};
+
+    if (read_string(profile, name, strlen(name), &reader->scratch, &thread.comm) < 0 ||
+        profile_add_process(profile, &(ProfileProcess){.comm = thread.comm}, &thread.process) < 0)
+        return -ENOMEM;
+    return profile_add_thread(profile, &thread, ret);
+}
+
+static FunctionKind marked_kind(const char *name) {
+    ARRAY_FOREACH(mark, function_marks)
+        if (*mark && endswith(name, *mark) && !streq(name, *mark))
+            return (FunctionKind)(mark - function_marks);
+    return FUNCTION_NATIVE;
+}
+
+/* Makes the frame the stack's new leaf, if it has a name yet. */
+static int push_frame(Profile *profile, const ProfileFrame *frame, ProfileStack *stack) {
+    uint32_t row;
+
+    if (frame->source == PROFILE_NONE)
+        return 0;
+    return profile_add_frame(profile, frame, &row) < 0
+               ? -ENOMEM
+               : profile_add_node(profile, stack->node, row, &stack->node);
+}
+
+/* An inlined function joins the open frame; any other closes it and opens the next. */
+static int add_function(Reader *reader, Profile *profile, const char *name, ProfileFrame *open,
+                        ProfileStack *stack) {
+    FunctionKind kind = marked_kind(name);
+
+    if (kind == FUNCTION_INLINED && open->source == PROFILE_NONE)
+        kind = FUNCTION_NATIVE;
+    if (kind != FUNCTION_INLINED) {
+        if (push_frame(profile, open, stack) < 0)
+            return -ENOMEM;
+        open->source = PROFILE_NONE;
+        open->kind = kind == FUNCTION_KERNEL ? FRAME_KERNEL : kind == FUNCTION_JIT ? FRAME_JIT : FRAME_NATIVE;
+    }
+
+    ProfileSource source = {.inlined_into = open->source};
+    size_t size = strlen(name) - strlen(function_marks[kind] ?: "");
+    if (read_string(profile, name, size, &reader->scratch, &source.function) < 0)
+        return -ENOMEM;
+    return profile_add_source(profile, &source, &open->source);
+}
+
+static int add_stack(Reader *reader, Profile *profile, bool has_threads) {
+    ProfileStack stack = {.node = PROFILE_NONE, .count = reader->count};
+    ProfileFrame open = {.file = PROFILE_NONE, .source = PROFILE_NONE};
+    char *rest = reader->frames;
+
+    int r = add_thread(reader, profile, has_threads ? strsep(&rest, ";") : "", &stack.thread);
+    if (rest && startswith(rest, TRUNCATED_NAME ";")) {
+        stack.truncation = TRUNCATION_UNKNOWN;
+        strsep(&rest, ";");
+    }
+    for (const char *name; r >= 0 && (name = strsep(&rest, ";"));)
+        if (*name)
+            r = add_function(reader, profile, name, &open, &stack);
+    if (r >= 0)
+        r = push_frame(profile, &open, &stack);
+    return r < 0 ? r : read_add_stack(profile, &stack, reader->error);
+}
+
+int folded_decode(Cursor input, Profile *profile, ProfileError *error) {
+    _cleanup_(reader_deinit) Reader reader = {.input = input, .error = error};
+
+    int r = survey(input, error);
+    bool has_threads = r > 0;
+    while (r >= 0 && (r = next_stack(&reader)) > 0)
+        r = add_stack(&reader, profile, has_threads);
+    return r;
+}

@@ -1,0 +1,6 @@
+pprof_messages = custom_target('pprof messages',
+  input: 'pprof.proto',
+  output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path', meson.project_source_root(),
+            '--c_out', meson.project_build_root(), meson.current_source_dir() / 'pprof.proto'],
+)

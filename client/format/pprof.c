@@ -1,0 +1,318 @@
+/* Writes pprof. Only what a sample uses is written, with IDs from 1. Addresses are the files' own, so every
+ * mapping starts at 0.
+ *
+ * A message is a run of fields in any order. So each row is packed as a Profile of its own as soon as it is
+ * complete, and no tree of messages is ever built. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "client/format/calls.h"
+#include "client/format/format.h"
+#include "client/format/gzip.h"
+#include "client/format/pprof.h"
+#include "client/format/pprof.pb-c.h"
+
+/* Each sample repeats its whole stack, and protocol buffers end here. */
+#define PPROF_MAX_BYTES (2048 * MIB)
+#define LABELS_MAX 6
+
+/* What identifies a function (name and source file) or a mapping (path and build ID). */
+typedef struct Key {
+    uint32_t first, second;
+} Key;
+
+typedef struct KeySet {
+    VEC(Key) keys;
+    Index index;
+} KeySet;
+
+typedef struct Encoder {
+    const Profile *profile;
+    Buffer *out; /* every failed allocation sticks here */
+    StringTable strings;
+    KeySet functions, mappings;
+    uint64_t n_locations;
+    uint64_t *locations; /* by frame: its ID, or 0 until it is needed */
+    uint64_t truncated_location, unknown_location;
+    U64Vec comments, stack;
+    Buffer text;
+} Encoder;
+
+static void encoder_deinit(Encoder *encoder) {
+    string_table_deinit(&encoder->strings);
+    vec_deinit(&encoder->functions.keys);
+    index_deinit(&encoder->functions.index);
+    vec_deinit(&encoder->mappings.keys);
+    index_deinit(&encoder->mappings.index);
+    free(encoder->locations);
+    vec_deinit(&encoder->comments);
+    vec_deinit(&encoder->stack);
+    buffer_deinit(&encoder->text);
+}
+
+static int check(Encoder *encoder, int r) {
+    encoder->out->failed = encoder->out->failed || r < 0;
+    return r;
+}
+
+static void put_part(Encoder *encoder, const Pprof__Profile *part) {
+    char *room = buffer_reserve(encoder->out, pprof__profile__get_packed_size(part));
+
+    if (room)
+        encoder->out->size += pprof__profile__pack(part, (uint8_t *)room);
+}
+
+#define PUT_ROW(encoder, table, row)                                                                         \
+    ({                                                                                                       \
+        Pprof__Profile part_ = PPROF__PROFILE__INIT;                                                         \
+        __typeof__(row) row_ = (row);                                                                        \
+        part_.table = &row_;                                                                                 \
+        part_.n_##table = 1;                                                                                 \
+        put_part((encoder), &part_);                                                                         \
+    })
+
+/* The string that is in encoder->text, which it empties. */
+static uint32_t take_string(Encoder *encoder) {
+    const char *text = buffer_text(&encoder->text);
+    ProtobufCBinaryData bytes = {strlen(text), (uint8_t *)text};
+    uint32_t id = 0;
+
+    check(encoder, buffer_status(&encoder->text));
+    if (check(encoder, string_table_intern(&encoder->strings, text, bytes.len, &id)) > 0)
+        PUT_ROW(encoder, strings, bytes);
+    encoder->text.size = 0;
+    return id;
+}
+
+static uint32_t add_text(Encoder *encoder, const char *text) {
+    put_inert(&encoder->text, text);
+    return take_string(encoder);
+}
+
+static uint32_t add_string(Encoder *encoder, ProfileString string) {
+    return add_text(encoder, profile_string(encoder->profile, string));
+}
+
+static void add_fact(Encoder *encoder, const char *key, const char *value) {
+    buffer_printf(&encoder->text, PPROF_FACT_PREFIX "%s=", key);
+    uint32_t comment = add_text(encoder, value);
+    check(encoder, VEC_PUSH(&encoder->comments, comment));
+}
+
+/* Returns whether the key is new. */
+static bool find_id(Encoder *encoder, KeySet *set, Key key, uint64_t *ret) {
+    uint32_t row = 0;
+    int r = check(encoder, INDEX_INTERN(&set->index, &set->keys, &key, sizeof(key), &row));
+
+    *ret = (uint64_t)row + 1;
+    return r > 0;
+}
+
+static uint64_t add_function(Encoder *encoder, uint32_t name, uint32_t path) {
+    Pprof__Function function = PPROF__FUNCTION__INIT;
+
+    /* No system name: pprof would take an equal one as a reason to demangle and shorten the name. */
+    function.name = name;
+    function.path = path;
+    if (find_id(encoder, &encoder->functions, (Key){name, path}, &function.id))
+        PUT_ROW(encoder, functions, &function);
+    return function.id;
+}
+
+static uint64_t add_mapping(Encoder *encoder, const Call *call) {
+    static const char *const stand_ins[FRAME_KIND_COUNT] = {
+        [FRAME_NATIVE] = UNKNOWN_NAME, [FRAME_KERNEL] = "[kernel]", [FRAME_JIT] = "[jit]"};
+    const ProfileFrame *frame = call->frame;
+    const char *path = *call_binary(call) ? call_binary(call) : stand_ins[frame->kind];
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    Key key = {.first = add_text(encoder, path)};
+
+    if (frame->file != PROFILE_NONE)
+        key.second = add_string(encoder, encoder->profile->files.items[frame->file].build_id);
+    if (!find_id(encoder, &encoder->mappings, key, &mapping.id))
+        return mapping.id;
+
+    mapping.limit = UINT64_MAX;
+    mapping.path = key.first;
+    mapping.build_id = key.second;
+    /* These keep pprof from looking for the binary to name its addresses again. */
+    mapping.has_functions = mapping.has_filenames = true;
+    mapping.has_line_numbers = mapping.has_inline_frames = true;
+    PUT_ROW(encoder, mappings, &mapping);
+    if (frame->kind != FRAME_NATIVE)
+        add_fact(encoder, frame_kind_names[frame->kind], path);
+    return mapping.id;
+}
+
+static uint64_t add_location(Encoder *encoder, uint32_t frame) {
+    _cleanup_(vec_deinit) VEC(Pprof__Line) lines = {};
+    _cleanup_(vec_deinit) VEC(Pprof__Line *) pointers = {};
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    Call first = call_first(encoder->profile, frame);
+
+    CALL_FOREACH(call, encoder->profile, frame) {
+        Pprof__Line line = PPROF__LINE__INIT;
+        uint32_t path = add_string(encoder, call.source->path);
+
+        put_call_name(&encoder->text, &call);
+        line.function_id = add_function(encoder, take_string(encoder), path);
+        line.line = call.source->line;
+        check(encoder, VEC_PUSH(&lines, line));
+    }
+    VEC_FOREACH(line, &lines)
+        check(encoder, VEC_PUSH(&pointers, line));
+
+    location.id = ++encoder->n_locations;
+    location.mapping_id = add_mapping(encoder, &first);
+    location.address = frame_lookup_address(first.frame->address, first.frame->role);
+    location.lines = pointers.items;
+    location.n_lines = pointers.n;
+    PUT_ROW(encoder, locations, &location);
+    return location.id;
+}
+
+/* Adds a location that is no code to the stack. */
+static void push_marker(Encoder *encoder, const char *name, uint64_t *id) {
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    Pprof__Line line = PPROF__LINE__INIT, *lines = &line;
+
+    if (!*id) {
+        line.function_id = add_function(encoder, add_text(encoder, name), 0);
+        location.id = *id = ++encoder->n_locations;
+        location.lines = &lines;
+        location.n_lines = 1;
+        PUT_ROW(encoder, locations, &location);
+    }
+    check(encoder, VEC_PUSH(&encoder->stack, *id));
+}
+
+static void collect_stack(Encoder *encoder, const ProfileStack *stack) {
+    const ProfileNode *nodes = encoder->profile->nodes.items;
+
+    encoder->stack.n = 0;
+    if (stack->node == PROFILE_NONE)
+        push_marker(encoder, UNKNOWN_NAME, &encoder->unknown_location);
+    for (uint32_t node = stack->node; node != PROFILE_NONE; node = nodes[node].parent) {
+        uint64_t *id = &encoder->locations[nodes[node].frame];
+
+        if (!*id)
+            *id = add_location(encoder, nodes[node].frame);
+        check(encoder, VEC_PUSH(&encoder->stack, *id));
+    }
+    if (stack->truncation != TRUNCATION_NONE)
+        push_marker(encoder, TRUNCATED_NAME, &encoder->truncated_location);
+}
+
+typedef struct Labels {
+    Pprof__Label rows[LABELS_MAX], *pointers[LABELS_MAX];
+    size_t n;
+} Labels;
+
+static void add_label(Encoder *encoder, Labels *labels, const char *key, const char *text, uint32_t number) {
+    if (!*text && !number)
+        return;
+
+    assert(labels->n < LABELS_MAX);
+    Pprof__Label *label = &labels->rows[labels->n];
+    pprof__label__init(label);
+    label->key = add_text(encoder, key);
+    label->text = add_text(encoder, text);
+    label->number = number;
+    labels->pointers[labels->n++] = label;
+}
+
+static int put_sample(Encoder *encoder, const ProfileStack *stack) {
+    const Profile *profile = encoder->profile;
+    const ProfileThread *thread = &profile->threads.items[stack->thread];
+    const ProfileProcess *process = &profile->processes.items[thread->process];
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    int64_t values[2] = {(int64_t)stack->count};
+    Labels labels = {};
+
+    if (__builtin_mul_overflow(stack->count, profile->info.period, &values[1]) ||
+        encoder->out->size > PPROF_MAX_BYTES)
+        return -E2BIG;
+
+    add_label(encoder, &labels, PPROF_LABEL_PID, "", process->pid);
+    add_label(encoder, &labels, PPROF_LABEL_TID, "", thread->tid);
+    add_label(encoder, &labels, PPROF_LABEL_PROCESS, profile_string(profile, process->comm), 0);
+    add_label(encoder, &labels, PPROF_LABEL_THREAD, profile_string(profile, thread->comm), 0);
+    add_label(encoder, &labels, PPROF_LABEL_UNIT, profile_string(profile, process->unit), 0);
+    if (stack->truncation != TRUNCATION_NONE)
+        add_label(encoder, &labels, PPROF_LABEL_TRUNCATED, truncation_names[stack->truncation], 0);
+    collect_stack(encoder, stack);
+
+    sample.location_ids = encoder->stack.items;
+    sample.n_location_ids = encoder->stack.n;
+    sample.values = values;
+    sample.n_values = profile->info.period ? 2 : 1;
+    sample.labels = labels.pointers;
+    sample.n_labels = labels.n;
+    PUT_ROW(encoder, samples, &sample);
+    return buffer_status(encoder->out);
+}
+
+static void add_comments(Encoder *encoder) {
+    const Profile *profile = encoder->profile;
+
+    for (const Column *column = profile_info_table.columns; column->name; column++) {
+        uint64_t value = column_get(column, &profile->info);
+        char number[24];
+
+        snprintf(number, sizeof(number), "%" PRIu64, value);
+        if (value)
+            add_fact(encoder, column->name,
+                     column->type == COLUMN_STRING ? profile_string(profile, (ProfileString)value) : number);
+    }
+    VEC_FOREACH(note, &profile->notes) {
+        uint32_t comment = add_string(encoder, note->text);
+        check(encoder, VEC_PUSH(&encoder->comments, comment));
+    }
+}
+
+static void put_header(Encoder *encoder) {
+    const ProfileInfo *info = &encoder->profile->info;
+    const char *event = profile_string(encoder->profile, info->event);
+    Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, weight = PPROF__VALUE_TYPE__INIT;
+    Pprof__ValueType *types[] = {&count, &weight};
+    Pprof__Profile header = PPROF__PROFILE__INIT;
+
+    count.type = add_text(encoder, "samples");
+    count.unit = add_text(encoder, "count");
+    weight.type = add_text(encoder, !*event || streq(event, "cpu-clock") ? "cpu" : event);
+    weight.unit = add_string(encoder, info->unit);
+    header.sample_types = types;
+    header.n_sample_types = info->period ? 2 : 1;
+    header.period_type = types[header.n_sample_types - 1];
+    header.period = (int64_t)info->period ?: 1;
+    header.start_ns = (int64_t)(info->start_us * NS_PER_US);
+    header.duration_ns = (int64_t)(info->duration_us * NS_PER_US);
+    put_part(encoder, &header);
+}
+
+int pprof_encode(const Profile *profile, Buffer *out) {
+    _cleanup_(encoder_deinit) Encoder encoder = {
+        .profile = profile, .out = out, .locations = calloc(profile->frames.n + 1, sizeof(uint64_t))};
+    Pprof__Profile trailer = PPROF__PROFILE__INIT;
+
+    if (!encoder.locations)
+        return -ENOMEM;
+    add_text(&encoder, "");
+    put_header(&encoder);
+    VEC_FOREACH(stack, &profile->stacks) {
+        int r = stack->count ? put_sample(&encoder, stack) : 0;
+        if (r < 0)
+            return r;
+    }
+    add_comments(&encoder);
+    trailer.comments = (int64_t *)encoder.comments.items;
+    trailer.n_comments = encoder.comments.n;
+    put_part(&encoder, &trailer);
+    return buffer_status(out);
+}
+
+int format_pprof(const Profile *profile, const FormatOptions *options, Buffer *out) {
+    _cleanup_(buffer_deinit) Buffer message = {};
+
+    return pprof_encode(profile, &message) ?: gzip_compress(cursor_of(message.bytes, message.size), out);
+}

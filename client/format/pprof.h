@@ -1,0 +1,24 @@
+/* pprof's protocol buffer, without the gzip around it.
+ *
+ * What pprof has no field for travels in labels, and in comments of the form "#profd.KEY=VALUE", which its
+ * tools keep but do not show. A key is a fact of profd-profile(5), or a kind of frame, whose value is then
+ * the path of a mapping of that kind. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "proto/schema.h"
+
+#define PPROF_FACT_PREFIX "#profd."
+
+#define PPROF_LABEL_PID "pid"
+#define PPROF_LABEL_TID "tid"
+#define PPROF_LABEL_PROCESS "process"
+#define PPROF_LABEL_THREAD "thread"
+#define PPROF_LABEL_UNIT "unit"
+#define PPROF_LABEL_TRUNCATED "truncated"
+
+/* Appends. Fails as a FormatWriter does. */
+int pprof_encode(const Profile *profile, Buffer *out);
+/* Fills a new profile. Fails with -EBADMSG and the error filled in, or with -ENOMEM. */
+int pprof_decode(Cursor input, Profile *profile, ProfileError *error);

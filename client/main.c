@@ -3,8 +3,11 @@
 #include <signal.h>
 
 #include "client/child.h"
+#include "client/completion/complete.h"
 #include "client/help.h"
 #include "client/terminal.h"
+
+#define COMPLETE_TIMEOUT_S 2
 
 static void do_nothing(int number) {
 }
@@ -47,12 +50,29 @@ static int run(const Options *options) {
     return terminal_print(&text);
 }
 
+static void give_up(int number) {
+    _exit(EXIT_FAILURE);
+}
+
+static int complete(char **words) {
+    _cleanup_(buffer_deinit) Buffer text = {};
+
+    /* A daemon or a name service that hangs must not take the user's shell with it. */
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
+    alarm(COMPLETE_TIMEOUT_S);
+    complete_put(&text, words);
+    return terminal_print(&text) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv) {
     _cleanup_(options_deinit) Options options = {};
 
     occupy_standard_fds();
     survive_signal(SIGPIPE);
     survive_signal(SIGXFSZ);
+
+    if (argc > 1 && streq(argv[1], COMPLETE_VERB))
+        return complete(argv + 2);
 
     int r = options_parse(&options, argc, argv);
     if (r >= 0)

@@ -10,12 +10,14 @@ subdir('format')
 
 libclient = static_library('client',
   'child.c', 'connection.c', 'delivery.c', 'help.c', 'input.c', 'last.c', 'library.c', 'options.c', 'output.c',
-  'private-daemon.c', 'session.c', 'terminal.c', 'verb.c',
+  'private-daemon.c', 'session.c', 'suggest.c', 'terminal.c', 'verb.c',
   'binary/debuginfod.c',
   'binary/elf-file.c',
   'binary/finder.c',
   'binary/naming.c',
   'binary/worker.c',
+  'completion/candidates.c',
+  'completion/complete.c',
   'format/calls.c',
   'format/diagnosis.c',
   'format/filter.c',
@@ -66,3 +68,10 @@ libclient = static_library('client',
 client_dep = declare_dependency(link_with: libclient, dependencies: client_deps)
 
 profctl = executable('profctl', 'main.c', dependencies: client_dep, install: true)
+
+# Debian's zsh looks in vendor-completions under /usr, and in site-functions under /usr/local.
+zsh_dir = get_option('prefix') == '/usr' ? 'zsh/vendor-completions' : 'zsh/site-functions'
+configure_file(input: 'completion/bash.sh', output: 'profctl.bash', copy: true,
+  install_dir: get_option('datadir') / 'bash-completion/completions')
+configure_file(input: 'completion/zsh.zsh', output: '_profctl', copy: true,
+  install_dir: get_option('datadir') / zsh_dir)

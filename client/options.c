@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/parse.h"
+#include "client/suggest.h"
 #include "client/verb.h"
 
 #define LIST_SEPARATORS ", \t\n"
@@ -146,9 +147,14 @@ static int parse_format(Options *options, const char *value) {
     options->format = format_by_name(value);
     if (options->format)
         return 0;
-    for (const Format *format = formats; format->name; format++)
+
+    Suggestion suggestion = {.word = value};
+    for (const Format *format = formats; format->name; format++) {
         buffer_printf(&names, "%s%s", names.size ? ", " : "", format->name);
-    return log_usage("Unknown format \"%s\". Use one of: %s.", value, buffer_text(&names));
+        suggestion_offer(&suggestion, format->name);
+    }
+    return log_usage("Unknown format \"%s\".%s Use one of: %s.", value,
+                     suggestion_question(&suggestion, "").text, buffer_text(&names));
 }
 
 static int parse_group_by(Options *options, const char *value) {
@@ -306,6 +312,26 @@ static const Option *option_by_code(int code) {
     return NULL;
 }
 
+static Phrase suggest_option(const Verb *verb, const char *argument) {
+    const char *name = argument + strspn(argument, "-");
+    _cleanup_(freep) char *word = strndup(name, strcspn(name, "="));
+    Suggestion suggestion = {.word = word ? word : ""};
+
+    for (const Option *option = option_table; option->name; option++)
+        if (option->help && option->group & (OPTIONS_GENERAL | (verb ? verb->groups : 0)))
+            suggestion_offer(&suggestion, option->name);
+    return suggestion_question(&suggestion, "--");
+}
+
+static int refuse_verb(const char *word) {
+    Suggestion suggestion = {.word = word};
+
+    for (const Verb *const *verb = verbs; *verb; verb++)
+        suggestion_offer(&suggestion, (*verb)->name);
+    return log_usage("Unknown verb \"%s\".%s See \"profctl --help\".", word,
+                     suggestion_question(&suggestion, "").text);
+}
+
 static int refuse_option(const Options *options, int code, const char *argument) {
     const Option *option = option_by_code(optopt);
     const char *verb = options->verb ? options->verb->name : "", *space = options->verb ? " " : "";
@@ -314,8 +340,8 @@ static int refuse_option(const Options *options, int code, const char *argument)
     if (option)
         return log_usage("--%s %s value. See \"profctl %s%s--help\".", option->name,
                          code == ':' ? "needs a" : "takes no", verb, space);
-    return log_usage("Unknown option %s. See \"profctl %s%s--help\".", optopt ? letter : argument, verb,
-                     space);
+    return log_usage("Unknown option %s.%s See \"profctl %s%s--help\".", optopt ? letter : argument,
+                     suggest_option(options->verb, optopt ? "" : argument).text, verb, space);
 }
 
 static int take_option(Options *options, const Option *option, const char *value) {
@@ -353,7 +379,7 @@ static int take_operand(Options *options, char **arguments) {
     else if (!verb) {
         options->verb = verb_by_name(*arguments);
         if (!options->verb)
-            return log_usage("Unknown verb \"%s\". See \"profctl --help\".", *arguments);
+            return refuse_verb(*arguments);
     } else if (verb->operand == OPERAND_COMMAND)
         options->command = arguments;
     else if (verb->operand == OPERAND_ID && !options->id)

@@ -120,7 +120,9 @@ Test(options, habits_from_perf_are_accepted) {
 Test(options, mistakes_get_one_line_that_names_them) {
     static const char *const cases[][2] = {
         {"", "No verb"},
-        {"strat", "Unknown verb \"strat\""},
+        {"strat", "Unknown verb \"strat\". Did you mean \"start\"?"},
+        {"start --frequncy=9", "Did you mean \"--frequency\"?"},
+        {"stop --format jsno", "Did you mean \"json\"?"},
         {"start", "Nothing to profile"},
         {"record --", "or a command after --"},
         {"-p 1 start", "--pid belongs after a verb"},

@@ -1,0 +1,71 @@
+/* Completion and suggestions. */
+#include "client/completion/complete.h"
+#include "client/suggest.h"
+#include "client/verb.h"
+#include "tests/unit/client/sketch.h"
+
+static Buffer answer;
+
+static void tear_down(void) {
+    buffer_deinit(&answer);
+}
+
+TestSuite(complete, .fini = tear_down);
+
+/* Splits at each space, so one at the end starts a new word. */
+static const char *complete(const char *line) {
+    _cleanup_(freep) char *copy = strdup(line);
+    char *words[16];
+    size_t n = 0;
+
+    for (char *rest = copy; (words[n] = strsep(&rest, " "));)
+        n++;
+    answer.size = 0;
+    complete_put(&answer, words);
+    return buffer_text(&answer);
+}
+
+Test(complete, offers_every_verb_and_format) {
+    for (const Verb *const *verb = verbs; *verb; verb++)
+        assert_contains(complete("--socket top "), (*verb)->summary);
+    for (const Format *format = formats; format->name; format++)
+        assert_contains(complete("stop --format "), format->summary);
+}
+
+Test(complete, offers_only_the_documented_options_of_the_verb) {
+    assert_contains(complete("top --"), "\n--batch\t");
+    assert_lacks(complete("top --"), "--output");
+    assert_lacks(complete("top --"), "--call-graph");
+}
+
+Test(complete, knows_what_kind_of_word_comes_next) {
+    static const char *const cases[][2] = {
+        {"status --format ", "words\ntext\njson\nprometheus\n"},
+        {"stop --group-by = p", "words\nprocess\n"},
+        {"start --uid 5,roo", "words\n5,root\n"},
+        {"start -F ", "words\n"},
+        {"record -ao ", "files\n"},
+        {"verify ", "files\n"},
+        {"archive a.json ", "directories\n"},
+        {"record -p 1 2 -- ", "command 6\n"},
+        {"record -F99 make -", "command 3\n"},
+    };
+
+    ARRAY_FOREACH(one, cases)
+        assert_text(complete((*one)[0]), (*one)[1]);
+}
+
+Test(complete, suggests_only_what_is_close) {
+    static const char *const cases[][2] = {
+        {"strat", "start"}, {"recrod", "record"}, {"TOP", "top"},
+        {"rep", "report"},  {"stats", "status"},  {"x", ""},
+        {"", ""},           {"frobnicate", ""},
+    };
+
+    ARRAY_FOREACH(one, cases) {
+        Suggestion suggestion = {.word = (*one)[0]};
+        for (const Verb *const *verb = verbs; *verb; verb++)
+            suggestion_offer(&suggestion, (*verb)->name);
+        assert_text(suggestion.best ? suggestion.best : "", (*one)[1]);
+    }
+}

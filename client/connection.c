@@ -1,14 +1,19 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "client/connection.h"
+#include "client/terminal.h"
 
 #define RECEIVE_BYTES (64 * KIB)
+#define PROGRESS_INTERVAL_MS 500
 
 struct Connection {
     int fd;
     Watch watch;
+    const char *activity;
+    uint64_t activity_ns; /* when it began */
     Buffer input;
     size_t n_scanned;   /* this many bytes of the input hold no NUL */
     size_t n_pending;   /* calls that have not had their last reply */
@@ -61,6 +66,11 @@ void connection_set_watch(Connection *connection, Watch watch) {
     connection->watch = watch;
 }
 
+void connection_set_activity(Connection *connection, const char *activity) {
+    connection->activity = activity;
+    connection->activity_ns = monotonic_ns();
+}
+
 static int log_lost(int error) {
     if (error == ECONNRESET)
         return log_error_errno(error,
@@ -102,14 +112,34 @@ int connection_send(Connection *connection, const char *method, json_object *par
     return 0;
 }
 
+/* Like poll() without a timeout. The progress line is gone when it returns, so that messages can follow. */
+static int poll_with_progress(const Connection *connection, struct pollfd *fds, size_t n_fds) {
+    int n, timeout_ms = connection->activity ? PROGRESS_INTERVAL_MS : -1;
+    char line[128] = "";
+
+    while ((n = (int)TEMP_FAILURE_RETRY(poll(fds, n_fds, timeout_ms))) == 0) {
+        uint64_t elapsed_ms = (monotonic_ns() - connection->activity_ns) / NS_PER_MS;
+
+        snprintf(line, sizeof(line), "%s for %s.", connection->activity,
+                 human_span(elapsed_ms / 100 * 100000).text);
+        terminal_progress(line);
+    }
+
+    int r = n < 0 ? -errno : 0;
+    if (*line)
+        terminal_progress("");
+    return r;
+}
+
 static int wait_for_input(Connection *connection) {
     struct pollfd fds[] = {{.fd = connection->fd, .events = POLLIN},
                            {.fd = connection->watch.fd, .events = POLLIN}};
     int r = 0;
 
-    while (r >= 0 && connection->watch.handler && !fds[0].revents) {
-        if (TEMP_FAILURE_RETRY(poll(fds, ELEMENTSOF(fds), -1)) < 0)
-            return log_lost(errno);
+    while (r >= 0 && !fds[0].revents) {
+        r = poll_with_progress(connection, fds, ELEMENTSOF(fds));
+        if (r < 0)
+            return log_lost(-r);
         if (fds[1].revents)
             r = connection->watch.handler(connection->watch.userdata);
     }

@@ -27,6 +27,8 @@ static inline bool error_is_no_daemon(int error) {
 }
 
 void connection_set_watch(Connection *connection, Watch watch);
+/* From now on, a long wait for a reply shows this text and its time on the terminal. NULL ends that. */
+void connection_set_activity(Connection *connection, const char *activity);
 
 /* Takes over the parameters; NULL is a failed allocation. Replies that earlier calls have yet to get are
  * dropped. */

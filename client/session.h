@@ -5,6 +5,9 @@
 #include "client/connection.h"
 #include "client/options.h"
 
+/* What the daemon is busy with when a profile is slow to come: for connection_set_activity(). */
+#define ACTIVITY_NAMING "Naming functions"
+
 typedef struct SessionId {
     char text[32];
 } SessionId;

@@ -11,8 +11,11 @@ static int run(const Options *options) {
     int r = delivery_init(&delivery, options, REMEDY_OTHER_OUTPUT);
     if (r >= 0)
         r = connection_open(options->socket, &connection);
-    if (r >= 0)
-        r = session_fetch(connection, options->id, FETCH_DUMP, &profile, NULL);
+    if (r < 0)
+        return r;
+
+    connection_set_activity(connection, ACTIVITY_NAMING);
+    r = session_fetch(connection, options->id, FETCH_DUMP, &profile, NULL);
     return r < 0 ? r : delivery_write(&delivery, profile, REMEDY_OTHER_OUTPUT);
 }
 

@@ -208,6 +208,8 @@ static int describe_command(const Recording *recording, Profile *profile) {
 static int collect(Recording *recording, Profile **ret) {
     int r = wait_for_end(recording);
 
+    if (recording->child.state != CHILD_RUNNING)
+        connection_set_activity(recording->connection, ACTIVITY_NAMING);
     if (r >= 0)
         r = session_fetch(recording->connection, recording->id.text, FETCH_STOP, ret, NULL);
     disconnect(recording);

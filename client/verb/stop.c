@@ -14,8 +14,11 @@ static int run(const Options *options) {
     int r = delivery_init(&delivery, options, "The session is kept as it was; give another path with -o.");
     if (r >= 0)
         r = connection_open(options->socket, &connection);
-    if (r >= 0)
-        r = session_fetch(connection, options->id, FETCH_STOP_AND_KEEP, &profile, &id);
+    if (r < 0)
+        return r;
+
+    connection_set_activity(connection, ACTIVITY_NAMING);
+    r = session_fetch(connection, options->id, FETCH_STOP_AND_KEEP, &profile, &id);
     if (r < 0)
         return r;
 
@@ -27,6 +30,7 @@ static int run(const Options *options) {
         return r;
 
     /* The profile is safe. If the daemon has gone meanwhile, so has the session. */
+    connection_set_activity(connection, NULL);
     (void)session_discard(connection, id.text);
     return 0;
 }

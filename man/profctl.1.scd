@@ -8,6 +8,7 @@ profctl - find out where programs spend their CPU time
 
 *profctl record* [_SAMPLING_] [_OUTPUT_] *--* _CMD_...++
 *profctl record* _TARGET_ [_SAMPLING_] [_OUTPUT_]++
+*profctl top* [_TARGET_] [_SAMPLING_] [*--batch*] [*--iterations* _N_]++
 *profctl start* _TARGET_ [_SAMPLING_]++
 *profctl stop*|*dump* [_ID_] [_OUTPUT_]++
 *profctl report* [*-i* _FILE_] [*--debug-dir* _DIR_] [_OUTPUT_]++
@@ -44,6 +45,10 @@ it is so thin.
 
 	When root runs either form, no socket is named and no daemon listens at the
 	default path, *profctl* starts a private daemon for that run, and says so.
+
+*top* [_TARGET_] [_SAMPLING_] [*--batch*] [*--iterations* _N_]
+	Watch the hottest functions, live. Without a target, all that you may see.
+	See *TOP*.
 
 *start* _TARGET_ [_SAMPLING_]
 	Start a session that outlives the command, and print its ID. When its
@@ -209,6 +214,55 @@ A call through the PLT is taken to reach the function of that name in the file
 of the frame below, if it has one. A preloaded library that takes the call and
 jumps to another function of that file thus makes an impossible edge.
 
+# TOP
+
+The screen is refreshed each second, and counts accumulate. _Self_ and _Total_
+are as in the report, each as a share of the samples and as CPU time; a star
+marks the order. The header has the rate, the samples, those lost and truncated,
+and the CPU use: the scheduler's figure for pids, otherwise "about" what the
+samples amount to. With no samples, the screen gives that CPU time, or the most
+that can have gone unseen.
+
+[[ *Key*
+:[ *Does*
+|  Up, Down, k, j
+:  Move; also PgUp, PgDn, Home and End
+|  Enter
+:  Show a function's callers and callees, or a group's functions
+|  Esc
+:  Drop the search, or go back
+|  f, b, t, p, u
+:  Group by function, file (the binary), thread, process or unit
+|  o
+:  Order by self or by total time
+|  /
+:  Search names and files, in either case
+|  l
+:  Show only the last five seconds, or all again
+|  r
+:  Reset the counts
+|  Space
+:  Pause the screen; sampling goes on
+|  s
+:  Save the span on the screen as _./profctl-DATE-TIME.json_
+|  ?
+:  Help
+|  q, Ctrl-C
+:  Quit
+
+A caller's row counts the opened function's time when it is called from there.
+A callee's row counts the callee's time when the opened function calls it.
+
+When sampling ends, as at the target's exit, *top* exits and leaves its last
+table on the terminal.
+
+*-b*, *--batch*
+	Print the header and the first 25 rows each second, as plain text. That is
+	also what happens unless stdin and stdout are a terminal.
+
+*-n*, *--iterations* _N_
+	End after _N_ refreshes.
+
 # GENERAL OPTIONS
 
 These go before or after the verb.
@@ -221,6 +275,9 @@ These go before or after the verb.
 
 *--version*
 	Show the version.
+
+Completion for bash and zsh is installed with the program. It knows verbs,
+options, formats, sessions, and running processes, units and cgroups.
 
 # NAMES
 

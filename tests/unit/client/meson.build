@@ -2,6 +2,7 @@
 client_tests = executable('client-tests',
   'sketch.c', 'test-delivery.c', 'test-diagnosis.c', 'test-folded.c', 'test-options.c', 'test-report.c',
   'test-metrics.c', 'test-verify.c', 'test-view.c',
+  'test-complete.c', 'test-top.c',
   dependencies: [client_dep, criterion_dep],
 )
 

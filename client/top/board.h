@@ -29,6 +29,7 @@ typedef struct Board {
     char target[256];
     uint32_t frequency;
     StringVec warnings;
+    uint64_t n_overdue; /* seconds for which the next profile has been awaited */
 
     Profile *latest;       /* NULL before the first */
     Mark marks[MARKS_MAX]; /* of the latest profiles, newest first */

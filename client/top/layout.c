@@ -53,6 +53,8 @@ static void put_title(Page *page, const Board *board) {
     else if (board->latest)
         page_printf(page, COLOUR_PLAIN, ", %s%s", short_span(duration_us).text,
                     is_part ? " since the reset" : "");
+    if (board->n_overdue && !board->is_paused)
+        page_printf(page, COLOUR_YELLOW, "  waiting %" PRIu64 " s for names", board->n_overdue);
     page_end_line(page);
 }
 

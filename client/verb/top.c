@@ -95,9 +95,20 @@ static int handle_signal(Top *top) {
     return draw(top);
 }
 
+/* The timer goes on ticking while a dump is slow. */
+static int handle_timer(Top *top) {
+    uint64_t n_ticks;
+
+    if (read(top->timer_fd, &n_ticks, sizeof(n_ticks)) != sizeof(n_ticks))
+        return 0;
+    if (top->is_waiting)
+        return TIME_TO_REFRESH;
+    top->board.n_overdue += n_ticks;
+    return draw(top);
+}
+
 static int handle_event(void *userdata) {
     struct epoll_event event;
-    uint64_t n_expirations;
     Top *top = userdata;
 
     if (epoll_wait(top->epoll_fd, &event, 1, 0) != 1)
@@ -109,8 +120,7 @@ static int handle_event(void *userdata) {
         return handle_keys(top);
     if (event.data.fd == top->signal_fd)
         return handle_signal(top);
-    return read(top->timer_fd, &n_expirations, sizeof(n_expirations)) > 0 && top->is_waiting ? TIME_TO_REFRESH
-                                                                                             : 0;
+    return handle_timer(top);
 }
 
 static int watch(Top *top, int fd, uint32_t events) {
@@ -184,7 +194,8 @@ static int start(Top *top) {
 
 /* Until that time, or the end of sampling. */
 static int wait_until(Top *top, uint64_t due_ns) {
-    struct itimerspec due = {.it_value = {(time_t)(due_ns / NS_PER_SEC), (long)(due_ns % NS_PER_SEC)}};
+    struct itimerspec due = {.it_interval.tv_sec = 1,
+                             .it_value = {(time_t)(due_ns / NS_PER_SEC), (long)(due_ns % NS_PER_SEC)}};
     json_object *reply = NULL;
 
     if (timerfd_settime(top->timer_fd, TFD_TIMER_ABSTIME, &due, NULL) < 0)
@@ -211,6 +222,7 @@ static int update(Top *top) {
     _cleanup_(profile_freep) Profile *profile = NULL;
 
     int r = wants_profile(top) ? session_fetch(top->connection, top->id.text, FETCH_DUMP, &profile, NULL) : 0;
+    top->board.n_overdue = 0;
     /* The user may have paused meanwhile. */
     if (r < 0 || !profile || !wants_profile(top))
         return r;

@@ -13,9 +13,11 @@ TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ li
 TEST_PACKAGES+=(golang-go default-jdk-headless)
 TEST_PACKAGES+=(libfuse3-dev)
 TEST_PACKAGES+=(tmux zsh)
+TEST_PACKAGES+=(chromium)
 DEB_PACKAGES=(debhelper)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross libc6-dev-amd64-cross)
 LINT_PACKAGES+=(mypy flake8)
+LINT_PACKAGES+=(eslint node-typescript)
 FUZZ_PACKAGES=(libclang-rt-dev)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
@@ -34,7 +36,8 @@ Usage: ./do TASK [ARGUMENT...]
   test [OPTION...]  Run the tests, plain and under sanitizers; options go to Criterion: --filter 'quota/*'
   install           Install under /usr/local, and enable the service; with DESTDIR set, only copy the files there
   deb               Build the Debian package, in build-deb/
-  lint [FILE...]    Run clang-format and clang-tidy (default: on every C file), shellcheck, mypy and flake8
+  lint [FILE...]    Run clang-format and clang-tidy (default: on every C file), shellcheck, mypy, flake8, tsc
+                    and eslint
   vm [GUEST...]     Run tests in virtual machines (default: in all). 'native' installs the package; 'foreign' is
                     the other architecture
   fuzz [SECONDS [TARGET...]]
@@ -321,6 +324,10 @@ task_lint() {
     [[ -z $(gofmt -d tests/workloads/go | tee /dev/stderr) ]] || status=1
     (cd tests/workloads/go && go vet) || status=1
     node --check tests/workloads/jit/chain.js || status=1
+    tsc -p client/format/flamegraph || status=1
+    # A node that is not Debian's does not look there for eslint's modules.
+    NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c client/format/flamegraph/eslintrc.json \
+        client/format/flamegraph tests/unit/client/flamegraph-driver.js || status=1
     export -f tidy
     # shellcheck disable=SC2016  # The inner shell expands it.
     printf '%s\n' "${files[@]}" | sed -n '/\.c$/p' | xargs -r -n 1 -P "$(nproc)" bash -c 'tidy "$1"' bash || status=1

@@ -11,6 +11,7 @@ static const struct {
     {OPTIONS_INPUT, "Input"},
     {OPTIONS_BINARIES, "Binaries and debug files, matched by build ID"},
     {OPTIONS_OUTPUT, "Output"},
+    {OPTIONS_DIFF, "Checking"},
     {OPTIONS_LISTING, "Output"},
     {OPTIONS_STATUS, "Monitoring"},
     {OPTIONS_LIVE, "Display"},

@@ -5,6 +5,7 @@ client_deps += [dependency('libprotobuf-c', include_type: 'system'), dependency(
 foreach name : ['capstone', 'libdebuginfod']
   client_deps += dependency(name, include_type: 'system').partial_dependency(compile_args: true, includes: true)
 endforeach
+client_deps += cc.find_library('m')
 
 subdir('format')
 
@@ -20,7 +21,13 @@ libclient = static_library('client',
   'completion/complete.c',
   'format/calls.c',
   'format/diagnosis.c',
+  'format/diff.c',
+  'format/diff-text.c',
   'format/filter.c',
+  'format/flamegraph.c',
+  'format/flamegraph-tree.c',
+  embedded.process('format/flamegraph/chart.js', 'format/flamegraph/page.css', 'format/flamegraph/page.html',
+                   'format/flamegraph/page.js', 'format/flamegraph/tree.js'),
   'format/folded.c',
   'format/folded-read.c',
   'format/format.c',
@@ -46,6 +53,7 @@ libclient = static_library('client',
   'top/screen.c',
   'top/table.c',
   'verb/archive.c',
+  'verb/diff.c',
   'verb/dump.c',
   'verb/list.c',
   'verb/record.c',

@@ -256,6 +256,9 @@ const Option option_table[] = {
     {"percent-limit", 0, OPTIONS_OUTPUT, "N", "Report the functions and calls that have at least N%",
      .parse = parse_percent_limit},
 
+    {"fail-above", 0, OPTIONS_DIFF, "PERCENT",
+     "Exit with 1 if a function grew by more, of all the time before", FIELD(fail_above)},
+
     {"json", 0, OPTIONS_LISTING, NULL, "Print JSON", FIELD(json)},
 
     {"format", 0, OPTIONS_STATUS, "FORMAT", "text, json or prometheus", FIELD(status_format)},
@@ -367,7 +370,8 @@ static int take_option(Options *options, const Option *option, const char *value
 }
 
 static bool takes_file(const Verb *verb) {
-    return verb->operand == OPERAND_FILE || verb->operand == OPERAND_FILE_AND_DIRECTORY;
+    return verb->operand == OPERAND_FILE || verb->operand == OPERAND_FILE_AND_DIRECTORY ||
+           verb->operand == OPERAND_TWO_FILES;
 }
 
 /* Takes the first of the remaining arguments, or all of them if they are a command. */
@@ -386,6 +390,8 @@ static int take_operand(Options *options, char **arguments) {
         options->id = *arguments;
     else if (takes_file(verb) && !options->input)
         options->input = *arguments;
+    else if (verb->operand == OPERAND_TWO_FILES && !options->second_input)
+        options->second_input = *arguments;
     else if (verb->operand == OPERAND_FILE_AND_DIRECTORY && !options->directory && **arguments)
         options->directory = *arguments;
     else
@@ -430,6 +436,7 @@ int options_parse(Options *options, int argc, char **argv) {
     if (!verb)
         return log_usage("No verb was given. Try \"profctl record -- CMD\", or see \"profctl --help\".");
     if ((takes_file(verb) && !options->input) ||
+        (verb->operand == OPERAND_TWO_FILES && !options->second_input) ||
         (verb->operand == OPERAND_FILE_AND_DIRECTORY && !options->directory))
         return log_usage("An argument is missing. Use \"profctl %s %s\".", verb->name, verb->usages[0]);
     if (verb->needs_target && !target_is_given(&options->target) && !options->command)

@@ -17,6 +17,7 @@ typedef enum OptionGroup {
     OPTIONS_STATUS = 1 << 6,
     OPTIONS_GENERAL = 1 << 7, /* every verb takes these, also before its name */
     OPTIONS_LIVE = 1 << 8,
+    OPTIONS_DIFF = 1 << 12,
 } OptionGroup;
 
 typedef struct Target {
@@ -44,6 +45,8 @@ typedef struct Options {
     Target target;
     Sampling sampling;
     const char *input;
+    const char *second_input;
+    const char *fail_above;
     const char *directory;
     StringVec debug_dirs;
     VEC(const char *) outputs;

@@ -10,6 +10,7 @@ typedef enum Operand {
     OPERAND_COMMAND,
     OPERAND_FILE,
     OPERAND_FILE_AND_DIRECTORY,
+    OPERAND_TWO_FILES,
 } Operand;
 
 typedef struct Example {
@@ -35,6 +36,7 @@ extern const Verb *const verbs[];
 const Verb *verb_by_name(const char *name);
 
 extern const Verb verb_archive;
+extern const Verb verb_diff;
 extern const Verb verb_dump;
 extern const Verb verb_list;
 extern const Verb verb_record;

@@ -6,6 +6,7 @@ const Format formats[] = {
     {"json", ".json", "Everything; \"profctl report -i\" reads it", .write = format_json},
     {"pprof", ".pb.gz", "For \"go tool pprof\", Pyroscope and Parca", .write = format_pprof,
      .is_binary = true},
+    {"flamegraph", ".html", "An interactive flame graph, in one file", .write = format_flamegraph},
     {"speedscope", ".speedscope.json", "For speedscope", .write = format_speedscope},
     {"perf-script", ".perf", "For Firefox Profiler and the FlameGraph scripts", .write = format_perf_script},
     {},

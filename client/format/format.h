@@ -46,6 +46,7 @@ extern const Format formats[];
 const Format *format_by_name(const char *name);
 const Format *format_by_ending(const char *path);
 
+FormatWriter format_flamegraph;
 FormatWriter format_folded;
 FormatWriter format_json;
 FormatWriter format_perf_script;

@@ -3,6 +3,7 @@ client_tests = executable('client-tests',
   'sketch.c', 'test-delivery.c', 'test-diagnosis.c', 'test-folded.c', 'test-options.c', 'test-report.c',
   'test-metrics.c', 'test-verify.c', 'test-view.c',
   'test-complete.c', 'test-top.c',
+  'test-diff.c', 'test-flamegraph.c', embedded.process('flamegraph-driver.js'),
   dependencies: [client_dep, criterion_dep],
 )
 

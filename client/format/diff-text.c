@@ -1,0 +1,151 @@
+/* A diff as text: the tables for people, and folded stacks with two counts. */
+#include <inttypes.h>
+
+#include "client/format/diagnosis.h"
+#include "client/format/diff.h"
+
+#define ROWS_MAX 20
+#define NOISE_ROWS_MAX 5
+/* Each line repeats its whole stack, so a small tree can make a huge text. */
+#define FOLDED_MAX_BYTES (4096 * MIB)
+
+typedef enum Verdict {
+    VERDICT_GREW,
+    VERDICT_SHRANK,
+    VERDICT_NOISE,
+    VERDICT_NONE, /* no difference at all that would show */
+} Verdict;
+
+static const struct {
+    const char *heading;
+    Colour colour;
+    size_t n_rows_max;
+} sections[] = {
+    [VERDICT_GREW] = {"Grew", COLOUR_RED, ROWS_MAX},
+    [VERDICT_SHRANK] = {"Shrank", COLOUR_CYAN, ROWS_MAX},
+    [VERDICT_NOISE] = {"Within sampling noise", COLOUR_DIM, NOISE_ROWS_MAX},
+};
+
+static const char *const marks[FUNCTION_KIND_COUNT] = {[FUNCTION_KERNEL] = "[k]", [FUNCTION_JIT] = "[j]"};
+
+static Verdict verdict_of(const Change *change) {
+    double growth = change_growth(change);
+
+    if (change->beyond_noise)
+        return growth > 0 ? VERDICT_GREW : VERDICT_SHRANK;
+    return growth >= 0.05 || growth <= -0.05 ? VERDICT_NOISE : VERDICT_NONE;
+}
+
+static void put_name(Buffer *out, const FlameTree *tree, const FlameFunction *function, char separator) {
+    buffer_put_text(out, flame_string(tree, function->key.name));
+    /* A frame that is only "[kernel]" says what it is. */
+    if (marks[function->key.kind] && function->key.name != function->file)
+        buffer_printf(out, "%c%s", separator, marks[function->key.kind]);
+}
+
+static void put_row(Buffer *out, Style style, const Diff *diff, const Change *change) {
+    const double *percent = change->percent;
+
+    put_coloured(out, style, sections[verdict_of(change)].colour, "%+8.1f%%", change_growth(change));
+    buffer_printf(out, " %7.1f%% %7.1f%%", percent[SIDE_BEFORE], percent[SIDE_AFTER]);
+    if (change->samples[SIDE_BEFORE] && change->samples[SIDE_AFTER])
+        buffer_printf(out, " %7.2fx", percent[SIDE_AFTER] / percent[SIDE_BEFORE]);
+    else
+        buffer_printf(out, " %8s", change->samples[SIDE_AFTER] ? "new" : "gone");
+    buffer_printf(out, " %8" PRIu64 " %8" PRIu64 "  ", change->samples[SIDE_BEFORE],
+                  change->samples[SIDE_AFTER]);
+    put_name(out, &diff->tree, change->function, ' ');
+    if (change->function->file)
+        put_coloured(out, style, COLOUR_DIM, "  %s", flame_string(&diff->tree, change->function->file));
+    buffer_put_char(out, '\n');
+}
+
+static void put_section(Buffer *out, Style style, const Diff *diff, Measure measure, Verdict verdict) {
+    size_t n = 0, n_max = sections[verdict].n_rows_max;
+
+    VEC_FOREACH(change, &diff->changes[measure]) {
+        if (verdict_of(change) != verdict)
+            continue;
+        if (n == 0) {
+            put_coloured(out, style, COLOUR_BOLD, "\n%s, by %s time", sections[verdict].heading,
+                         measure_names[measure]);
+            put_coloured(out, style, COLOUR_DIM, "\n%9s%9s%9s%9s%18s  Function", "Change", "Before", "After",
+                         "Ratio", "Samples");
+            buffer_put_char(out, '\n');
+        }
+        if (n++ < n_max)
+            put_row(out, style, diff, change);
+    }
+    if (n > n_max) {
+        put_coloured(out, style, COLOUR_DIM, "%56sand %s", "",
+                     human_count(n - n_max, "other function", "other functions").text);
+        buffer_put_char(out, '\n');
+    }
+}
+
+static void put_facts(Buffer *out, Style style, const Diff *diff) {
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        const Profile *profile = diff->tree.profiles[side];
+
+        put_coloured(out, style, COLOUR_DIM, "%-10s", side == SIDE_BEFORE ? "Before" : "After");
+        put_inert(out, diff->names[side]);
+        buffer_put_text(out, ": ");
+        if (profile->info.duration_us)
+            buffer_printf(out, "%s, ", human_span(profile->info.duration_us).text);
+        put_counts(out, profile);
+        buffer_put_char(out, '\n');
+    }
+    put_coloured(out, style, COLOUR_DIM, "%-10s", "Compares");
+    diff_put_method(out, diff);
+    put_coloured(out, style, COLOUR_DIM, "\n%-10s", "100% is");
+    buffer_put_text(out, "all of the time before");
+    put_coloured(out, style, COLOUR_DIM, "\n%-10s", "Noise");
+    buffer_printf(out, "what a G-test does not reject at %g%%, corrected for the number of functions\n",
+                  100 * DIFF_FALSE_ALARM_RATE);
+}
+
+int diff_format_report(const Diff *diff, Style style, Buffer *out) {
+    put_facts(out, style, diff);
+
+    size_t size = out->size;
+    for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        put_section(out, style, diff, measure, VERDICT_GREW);
+        put_section(out, style, diff, measure, VERDICT_SHRANK);
+    }
+    if (out->size == size)
+        buffer_put_text(out, "\nNo function changed beyond sampling noise.\n");
+    for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
+        put_section(out, style, diff, measure, VERDICT_NOISE);
+    return buffer_status(out);
+}
+
+/* `path` is scratch space. */
+static int put_stack(Buffer *out, const FlameTree *tree, uint32_t leaf, U32Vec *path) {
+    for (uint32_t node = leaf; node != VIEW_ROOT; node = tree->nodes.items[node].parent)
+        if (VEC_PUSH(path, tree->nodes.items[node].function) < 0)
+            return -ENOMEM;
+
+    while (path->n) {
+        size_t start = out->size;
+
+        put_name(out, tree, &tree->functions.items[path->items[--path->n]], '_');
+        for (size_t i = start; i < out->size; i++)
+            if (out->bytes[i] == ';')
+                out->bytes[i] = ':';
+        buffer_put_char(out, path->n ? ';' : ' ');
+    }
+    return out->size > FOLDED_MAX_BYTES ? -E2BIG : 0;
+}
+
+int diff_format_folded(const Diff *diff, Style style, Buffer *out) {
+    _cleanup_(vec_deinit) U32Vec path = {};
+
+    VEC_FOREACH(stack, &diff->tree.stacks) {
+        int r = put_stack(out, &diff->tree, stack->node, &path);
+        if (r < 0)
+            return r;
+        buffer_printf(out, "%" PRIu64 " %" PRIu64 "\n", stack->samples[SIDE_BEFORE],
+                      stack->samples[SIDE_AFTER]);
+    }
+    return buffer_status(out);
+}

@@ -1,0 +1,56 @@
+/* Two profiles, made comparable, and the formats that show what changed between them.
+ *
+ * Every figure is a percentage of the whole of the first profile, after both are brought to one length. */
+#pragma once
+
+#include "client/format/flamegraph-tree.h"
+
+/* The chance that two profiles of the same behaviour show any change beyond noise, at most. */
+#define DIFF_FALSE_ALARM_RATE 0.01
+
+typedef enum Measure {
+    MEASURE_SELF,
+    MEASURE_TOTAL,
+    MEASURE_COUNT,
+} Measure;
+
+typedef struct Change {
+    const FlameFunction *function;
+    const uint64_t *samples;    /* by side */
+    double percent[SIDE_COUNT]; /* of the whole of the first profile */
+    bool beyond_noise;
+} Change;
+
+typedef struct Diff {
+    FlameTree tree;
+    const char *names[SIDE_COUNT]; /* of the inputs, for people */
+    bool by_rate;                  /* it compares time per second, and not shares of the samples */
+    /* What a side's samples are divided by: the number that one busy CPU would have given, or all of them. */
+    double lengths[SIDE_COUNT];
+    VEC(Change) changes[MEASURE_COUNT]; /* one for each function; the largest, up or down, first */
+} Diff;
+
+extern const char *const measure_names[MEASURE_COUNT];
+
+/* Fills a zeroed diff, which needs diff_deinit() even after a failure. Both profiles have samples; they and
+ * the names must outlive it. */
+int diff_init(Diff *diff, Profile *const profiles[SIDE_COUNT], const char *const names[SIDE_COUNT],
+              GroupBy group_by);
+void diff_deinit(Diff *diff);
+
+static inline double change_growth(const Change *change) {
+    return change->percent[SIDE_AFTER] - change->percent[SIDE_BEFORE];
+}
+
+/* The function that grew most, if that is beyond noise and by more than the limit; else NULL. */
+const Change *diff_largest_growth(const Diff *diff, Measure measure, double limit_percent);
+
+/* Appends a sentence on how the two were made comparable. */
+void diff_put_method(Buffer *out, const Diff *diff);
+
+/* As a FormatWriter. */
+typedef int DiffWriter(const Diff *diff, Style style, Buffer *out);
+
+DiffWriter diff_format_flamegraph;
+DiffWriter diff_format_folded;
+DiffWriter diff_format_report;

@@ -1,0 +1,262 @@
+/* The flame graph: one HTML file, made of the sources in flamegraph/ and the profile as JSON, whose form
+ * flamegraph/tree.js describes. Foreign text gets into the page only as JSON strings that cannot end their
+ * element, and the scripts show it only as text. */
+#include <inttypes.h>
+#include <time.h>
+
+#include "base/embed.h"
+#include "base/text.h"
+#include "client/format/diagnosis.h"
+#include "client/format/diff.h"
+
+#include "chart.js.embedded.h"
+#include "page.css.embedded.h"
+#include "page.html.embedded.h"
+#include "page.js.embedded.h"
+#include "tree.js.embedded.h"
+
+EMBED_TEXT(flamegraph_page_html, "client/format/flamegraph/page.html");
+EMBED_TEXT(flamegraph_page_css, "client/format/flamegraph/page.css");
+EMBED_TEXT(flamegraph_tree_js, "client/format/flamegraph/tree.js");
+EMBED_TEXT(flamegraph_chart_js, "client/format/flamegraph/chart.js");
+EMBED_TEXT(flamegraph_page_js, "client/format/flamegraph/page.js");
+extern const char flamegraph_page_html[], flamegraph_page_css[], flamegraph_tree_js[], flamegraph_chart_js[],
+    flamegraph_page_js[];
+
+/* The JSON must fit into one of the browser's strings, which in V8 end just short of 512 MiB. */
+#define PAGE_MAX_BYTES (500 * MIB)
+
+typedef struct Page {
+    Buffer *out;
+    const FlameTree *tree;
+    const Diff *diff; /* or NULL */
+    Buffer text;      /* the string that is being composed */
+} Page;
+
+static void page_deinit(Page *page) {
+    buffer_deinit(&page->text);
+}
+
+/* Every value is followed by a comma, which this takes back. */
+static void close_with(Buffer *out, const char *bracket) {
+    if (out->size && out->bytes[out->size - 1] == ',')
+        out->size--;
+    buffer_put_text(out, bracket);
+}
+
+static void put_number(Buffer *out, uint64_t number) {
+    buffer_put_decimal(out, number);
+    buffer_put_char(out, ',');
+}
+
+static void put_string(Buffer *out, const char *text) {
+    text_put_json(out, text);
+    buffer_put_char(out, ',');
+}
+
+static void flush_text(Page *page) {
+    put_string(page->out, buffer_text(&page->text));
+    page->text.size = 0;
+}
+
+/* Adds one of the profile's strings to the text between two others, or nothing if it is empty. */
+static void add_known(Page *page, const Profile *profile, const char *before, ProfileString string,
+                      const char *after) {
+    if (!string)
+        return;
+    buffer_put_text(&page->text, before);
+    put_inert(&page->text, profile_string(profile, string));
+    buffer_put_text(&page->text, after);
+}
+
+/* A fact with no text is left out. */
+static void flush_fact(Page *page, const char *label) {
+    if (page->text.size == 0)
+        return;
+    buffer_put_char(page->out, '[');
+    put_string(page->out, label);
+    flush_text(page);
+    close_with(page->out, "],");
+}
+
+static void add_time(Buffer *text, const ProfileInfo *info) {
+    time_t start = (time_t)(info->start_us / 1000000);
+    char spelled[64];
+    struct tm local;
+
+    if (start && localtime_r(&start, &local) && strftime(spelled, sizeof(spelled), "%F %T %Z", &local))
+        buffer_printf(text, "%s%s", spelled, info->duration_us ? ", " : "");
+    if (info->duration_us)
+        buffer_printf(text, "for %s", human_span(info->duration_us).text);
+}
+
+static void put_profile_facts(Page *page, const Profile *profile) {
+    const ProfileInfo *info = &profile->info;
+
+    add_time(&page->text, info);
+    flush_fact(page, "Recorded");
+    if (info->host) {
+        add_known(page, profile, "", info->host, "");
+        add_known(page, profile, ", Linux ", info->kernel, "");
+        add_known(page, profile, ", ", info->architecture, "");
+        flush_fact(page, "Host");
+    }
+    if (info->frequency) {
+        add_known(page, profile, "", info->event, " at ");
+        buffer_printf(&page->text, "%" PRIu32 " Hz", info->frequency);
+        add_known(page, profile, ", ", info->sampler, " sampler");
+        flush_fact(page, "Sampling");
+    }
+    if (info->has_target_cpu) {
+        buffer_put_text(&page->text, human_span(info->target_cpu_us).text);
+        flush_fact(page, "CPU time");
+    }
+    put_counts(&page->text, profile);
+    flush_fact(page, "Counted");
+}
+
+static void put_diff_facts(Page *page) {
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        const Profile *profile = page->tree->profiles[side];
+
+        add_known(page, profile, "", profile->info.target, ", ");
+        add_time(&page->text, &profile->info);
+        if (profile->info.start_us || profile->info.duration_us)
+            buffer_put_text(&page->text, ", ");
+        put_counts(&page->text, profile);
+        flush_fact(page, side == SIDE_BEFORE ? "Before" : "After");
+    }
+    diff_put_method(&page->text, page->diff);
+    flush_fact(page, "Compares");
+}
+
+static void put_notes(Page *page, const Profile *profile, const char *prefix) {
+    ProfileTotals totals = profile_totals(profile);
+
+    buffer_put_text(&page->text, prefix);
+    if (put_diagnosis(&page->text, profile))
+        flush_text(page);
+    page->text.size = 0;
+
+    for (size_t cause = TRUNCATION_NONE + 1; cause < TRUNCATION_COUNT; cause++)
+        if (totals.by_truncation[cause]) {
+            buffer_printf(&page->text, "%s%s truncated because %s.", prefix,
+                          human_count(totals.by_truncation[cause], "stack is", "stacks are").text,
+                          truncation_reasons[cause]);
+            flush_text(page);
+        }
+    VEC_FOREACH(note, &profile->notes) {
+        add_known(page, profile, prefix, note->text, "");
+        flush_text(page);
+    }
+}
+
+static void put_profile_header(Page *page) {
+    const Profile *profile = page->tree->profiles[SIDE_AFTER];
+
+    buffer_put_text(&page->text, "Profile");
+    add_known(page, profile, " of ", profile->info.target, "");
+    buffer_put_text(page->out, "\"diff\":null,\"title\":");
+    flush_text(page);
+    buffer_put_text(page->out, "\"facts\":[");
+    put_profile_facts(page, profile);
+    close_with(page->out, "],\"notes\":[");
+    put_notes(page, profile, "");
+    close_with(page->out, "],");
+}
+
+static void put_diff_header(Page *page) {
+    const Diff *diff = page->diff;
+
+    buffer_printf(page->out, "\"diff\":{\"byRate\":%s,\"lengths\":[%.17g,%.17g],\"falseAlarmRate\":%g},",
+                  diff->by_rate ? "true" : "false", diff->lengths[SIDE_BEFORE], diff->lengths[SIDE_AFTER],
+                  DIFF_FALSE_ALARM_RATE);
+    buffer_put_text(&page->text, "From ");
+    put_inert(&page->text, diff->names[SIDE_BEFORE]);
+    buffer_put_text(&page->text, " to ");
+    put_inert(&page->text, diff->names[SIDE_AFTER]);
+    buffer_put_text(page->out, "\"title\":");
+    flush_text(page);
+    buffer_put_text(page->out, "\"facts\":[");
+    put_diff_facts(page);
+    close_with(page->out, "],\"notes\":[");
+    put_notes(page, page->tree->profiles[SIDE_BEFORE], "Before: ");
+    put_notes(page, page->tree->profiles[SIDE_AFTER], "After: ");
+    close_with(page->out, "],");
+}
+
+static void put_tables(Buffer *out, const FlameTree *tree) {
+    static const char *const kinds[FUNCTION_KIND_COUNT] = {
+        [FUNCTION_NATIVE] = "native", [FUNCTION_INLINED] = "inlined", [FUNCTION_KERNEL] = "kernel",
+        [FUNCTION_JIT] = "jit",       [FUNCTION_GROUP] = "group",     [FUNCTION_TRUNCATED] = "truncated"};
+
+    buffer_put_text(out, "\n\"kinds\":[");
+    ARRAY_FOREACH(kind, kinds)
+        put_string(out, *kind);
+    close_with(out, "],\n\"strings\":[");
+    for (uint32_t i = 0; i < tree->strings.offsets.n; i++)
+        put_string(out, flame_string(tree, i));
+    close_with(out, "],\n\"functions\":[");
+    VEC_FOREACH(function, &tree->functions)
+        buffer_printf(out, "%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",", function->key.name,
+                      function->key.kind, function->file, function->path, function->line);
+    close_with(out, "],\n\"threads\":[");
+    VEC_FOREACH(thread, &tree->threads) {
+        put_number(out, thread->label);
+        put_number(out, thread->group);
+    }
+    close_with(out, "],\n\"nodes\":[");
+    for (size_t i = 0; i < tree->nodes.n; i++) {
+        put_number(out, i - tree->nodes.items[i].parent);
+        put_number(out, tree->nodes.items[i].function);
+    }
+    close_with(out, "],\n\"stacks\":[");
+    VEC_FOREACH(stack, &tree->stacks) {
+        put_number(out, stack->thread);
+        put_number(out, stack->node);
+        put_number(out, stack->samples[SIDE_BEFORE]);
+        put_number(out, stack->samples[SIDE_AFTER]);
+    }
+    close_with(out, "]");
+}
+
+/* Copies the template up to a marker, and returns what follows that. */
+static const char *put_until(Buffer *out, const char *template, const char *marker) {
+    const char *found = strstr(template, marker);
+
+    assert(found);
+    buffer_put(out, template, (size_t)(found - template));
+    return found + strlen(marker);
+}
+
+static int put_page(Buffer *out, const FlameTree *tree, const Diff *diff) {
+    _cleanup_(page_deinit) Page page = {.out = out, .tree = tree, .diff = diff};
+
+    const char *rest = put_until(out, flamegraph_page_html, "@STYLE@");
+    buffer_put_text(out, flamegraph_page_css);
+    rest = put_until(out, rest, "@DATA@");
+    buffer_put_char(out, '{');
+    if (diff)
+        put_diff_header(&page);
+    else
+        put_profile_header(&page);
+    put_tables(out, tree);
+    buffer_put_char(out, '}');
+    rest = put_until(out, rest, "@SCRIPT@");
+    buffer_printf(out, "%s\n%s\n%s%s", flamegraph_tree_js, flamegraph_chart_js, flamegraph_page_js, rest);
+
+    if (out->size > PAGE_MAX_BYTES)
+        return -E2BIG;
+    return page.text.failed ? -ENOMEM : buffer_status(out);
+}
+
+int format_flamegraph(const Profile *profile, const FormatOptions *options, Buffer *out) {
+    _cleanup_(flame_tree_deinit) FlameTree tree = {};
+
+    int r = flame_tree_init(&tree, NULL, profile, options->group_by);
+    return r < 0 ? r : put_page(out, &tree, NULL);
+}
+
+int diff_format_flamegraph(const Diff *diff, Style style, Buffer *out) {
+    return put_page(out, &diff->tree, diff);
+}

@@ -1,0 +1,324 @@
+/* The page around the chart: header, controls, details and keys. Text from the profile reaches the document only
+ * through textContent and Option(), never as markup. */
+"use strict";
+/* global AFTER, BEFORE, BottomUp, Chart, Profile, ROW_HEIGHT, TopDown */
+
+/* More notes than this start folded away. */
+const NOTES_OPEN_MAX = 3;
+const TIP_DISTANCE = 14;
+
+/** @type {Record<string, string>} */
+const LABELS = {
+    native: "Native",
+    inlined: "Inlined",
+    kernel: "Kernel",
+    jit: "JIT",
+    truncated: "Truncated",
+    grew: "Grew",
+    shrank: "Shrank",
+    noise: "Within noise",
+    match: "Match",
+};
+const LEGEND = ["native", "inlined", "kernel", "jit", "truncated", "match"];
+const DIFF_LEGEND = ["grew", "shrank", "noise", "match"];
+
+/** @param {string} id */
+function element(id) {
+    return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @param {HTMLElement} parent
+ * @param {string} tag
+ */
+function append(parent, tag, text = "") {
+    const child = parent.appendChild(document.createElement(tag));
+
+    child.textContent = text;
+    return child;
+}
+
+/**
+ * @param {HTMLElement} list
+ * @param {string[][]} facts label and text; those with no text are left out
+ */
+function showFacts(list, facts) {
+    list.textContent = "";
+    for (const [label, text] of facts.filter((fact) => fact[1])) {
+        const row = append(list, "div");
+        append(row, "dt", label);
+        append(row, "dd", text);
+    }
+}
+
+/** @param {number} part of 1 */
+function percent(part) {
+    return `${(100 * (part || 0)).toFixed(Math.abs(part) < 0.001 && part ? 3 : 1)}%`;
+}
+
+/** @param {number} n */
+function samplesText(n) {
+    return `${n.toLocaleString("en")} ${n === 1 ? "sample" : "samples"}`;
+}
+
+class Page {
+    /** @param {Data} data */
+    constructor(data) {
+        this.profile = new Profile(data);
+        this.bottomUp = false;
+        this.search = /** @type {HTMLInputElement} */ (element("search"));
+        this.threads = /** @type {HTMLSelectElement} */ (element("threads"));
+        this.side = /** @type {HTMLSelectElement} */ (element("side"));
+        /** @type {(Set<number> | null)[]} */
+        this.choices = [];
+        this.chart = new Chart(element("scroller"), element("extent"),
+            /** @type {HTMLCanvasElement} */ (element("canvas")), new TopDown(this.profile, AFTER));
+
+        this.side.hidden = !data.diff;
+        this.showHeader(data);
+        this.listThreads();
+        this.rebuild();
+        this.listenToControls();
+        this.listenToChart();
+    }
+
+    /** @param {Data} data */
+    showHeader({title, facts, notes}) {
+        const details = /** @type {HTMLDetailsElement} */ (element("notes"));
+
+        document.title = element("title").title = element("title").textContent = title;
+        showFacts(element("facts"), facts);
+        details.hidden = notes.length === 0;
+        details.open = notes.length <= NOTES_OPEN_MAX;
+        element("notes-count").textContent = notes.length === 1 ? "1 note" : `${notes.length} notes`;
+        for (const note of notes) append(element("notes-list"), "li", note);
+    }
+
+    /** Each group, busiest first, and below one that has several threads, each of those. */
+    listThreads() {
+        const {threads, samples} = this.profile;
+        /** @type {Map<string, number[]>} */
+        const groups = new Map();
+        /** @param {number[]} ids */
+        const share = (ids) => ids.reduce((sum, id) => sum + threads[id].samples[AFTER], 0) / samples[AFTER];
+        /** @type {(label: string, ids: number[]) => void} */
+        const offer = (label, ids) => {
+            this.threads.add(new Option(`${label} (${percent(share(ids))})`));
+            this.choices.push(new Set(ids));
+        };
+
+        threads.forEach(({group}, id) => {
+            const ids = groups.get(group) || [];
+            ids.push(id);
+            groups.set(group, ids);
+        });
+        this.threads.add(new Option("All threads"));
+        this.choices.push(null);
+        for (const [group, ids] of [...groups].sort((a, b) => share(b[1]) - share(a[1]))) {
+            if (ids.length > 1) offer(`${group}, ${ids.length} threads`, ids);
+            for (const id of ids) offer(`${ids.length > 1 ? "\u2003" : ""}${threads[id].label}`, [id]);
+        }
+    }
+
+    /** @param {boolean} dark */
+    setDark(dark) {
+        const legend = element("legend");
+        const kinds = this.profile.diff ? DIFF_LEGEND : LEGEND;
+
+        document.documentElement.classList.toggle("dark", dark);
+        element("theme").textContent = dark ? "Light" : "Dark";
+        this.chart.setDark(dark);
+        legend.textContent = "";
+        for (const kind of kinds) {
+            const item = append(legend, "li");
+            append(item, "i").style.background = this.chart.tint(kind, 0.5, kind === "noise" ? 0.25 : 0.7);
+            item.append(LABELS[kind]);
+        }
+    }
+
+    rebuild(bottomUp = this.bottomUp) {
+        this.bottomUp = bottomUp;
+        element("top-down").setAttribute("aria-pressed", String(!bottomUp));
+        element("bottom-up").setAttribute("aria-pressed", String(bottomUp));
+        this.profile.select(this.choices[this.threads.selectedIndex]);
+        this.chart.show(new (bottomUp ? BottomUp : TopDown)(this.profile, Number(this.side.value)));
+        this.find();
+        this.point(null);
+    }
+
+    find() {
+        const {chart, profile} = this;
+        const {root, side} = chart.tree;
+
+        chart.matches = this.search.value ? profile.search(this.search.value) : null;
+        element("matched").textContent = "";
+        if (chart.matches) {
+            const samples = profile.samplesWith(chart.matches, side);
+            element("matched").textContent = `${percent(samples / root.width)} matched, ${samplesText(samples)}`;
+        }
+        chart.paint();
+    }
+
+    /** @param {number} samples */
+    shareText(samples) {
+        return `${samplesText(samples)}, ${percent(samples / this.chart.tree.root.width)}`;
+    }
+
+    /** @param {Box} box */
+    measuresOf(box) {
+        const {profile, chart: {tree}} = this;
+
+        if (profile.diff) {
+            const {before, after, beyondNoise} = profile.compare(box.samples);
+            const change = `${after > before ? "+" : ""}${percent(after - before)} of all the time before`;
+            return [
+                ["Change", beyondNoise ? change : `${change}, within noise`],
+                ["Before", `${samplesText(box.samples[BEFORE])}, ${percent(before)}`],
+                ["After", `${samplesText(box.samples[AFTER])}, ${percent(after)}`],
+            ];
+        }
+        if (this.bottomUp) return [[["Total", "Self"][box.depth] || "Through here", this.shareText(box.width)]];
+        return [["Total", this.shareText(box.width)], ["Self", this.shareText(profile.self[tree.side][box.first])]];
+    }
+
+    /**
+     * Makes a box the current one, with its details beside a point of the window.
+     * @param {?Box} box
+     */
+    point(box, x = 0, y = 0) {
+        const {chart} = this;
+        const tip = element("tip");
+        const subject = box || chart.zoomed;
+        const status = `${subject.func.name}: ${this.shareText(subject.width)}`;
+
+        if (element("status").textContent !== status) element("status").textContent = status;
+        element("reset").toggleAttribute("disabled", chart.zoomed === chart.tree.root);
+        if (chart.current !== box) {
+            chart.current = box;
+            chart.paint();
+        }
+        tip.hidden = !box;
+        if (!box) return;
+
+        const {name, kind, binary, path, line} = box.func;
+        element("tip-name").textContent = name;
+        showFacts(element("tip-facts"), [
+            ...this.measuresOf(box),
+            line ? ["Hottest line", `${path}:${line}`] : ["Source", path],
+            ["Binary", binary],
+            ["Kind", kind === "native" ? "" : LABELS[kind]],
+        ]);
+        const fitsBelow = y + TIP_DISTANCE + tip.offsetHeight < window.innerHeight;
+        tip.style.left = `${Math.max(0, Math.min(x + TIP_DISTANCE, window.innerWidth - tip.offsetWidth - 8))}px`;
+        tip.style.top = `${fitsBelow ? y + TIP_DISTANCE : Math.max(0, y - TIP_DISTANCE - tip.offsetHeight)}px`;
+    }
+
+    /** @param {Box | null | undefined} box */
+    moveTo(box) {
+        if (!box) return;
+        this.chart.scrollTo(box);
+
+        const {x, y} = this.chart.place(box);
+        const {left, top} = this.chart.scroller.getBoundingClientRect();
+        this.point(box, left + x, top + y + ROW_HEIGHT / 2);
+    }
+
+    /** @param {Box} box */
+    zoom(box) {
+        this.chart.zoom(box);
+        this.chart.scrollTo(box);
+        this.point(null);
+    }
+
+    /**
+     * Where an arrow key leads from the current box.
+     * @param {string} key
+     */
+    neighbour(key) {
+        const {current, rows, zoomed} = this.chart;
+        if (!current) return zoomed;
+        const row = rows[current.depth];
+
+        if (key === "ArrowUp") return current.parent;
+        if (key === "ArrowDown") return (rows[current.depth + 1] || []).find((box) => box.parent === current);
+        return row[row.indexOf(current) + (key === "ArrowLeft" ? -1 : 1)];
+    }
+
+    /**
+     * @param {KeyboardEvent} event
+     * @returns {boolean} whether the key meant something
+     */
+    press({key, target}) {
+        const {chart} = this;
+        const onChart = target === chart.scroller || target === document.body;
+        const typing = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
+
+        if (key === "Escape" && (target === this.search || chart.zoomed === chart.tree.root)) {
+            this.search.value = "";
+            this.find();
+            chart.scroller.focus();
+        } else if (key === "Escape") this.zoom(chart.tree.root);
+        else if (key === "Enter" && target === this.search) chart.scroller.focus();
+        else if (typing) return false;
+        else if (key === "/") this.search.focus();
+        else if (key === "b") this.rebuild(!this.bottomUp);
+        else if (key === "t") this.setDark(!chart.dark);
+        else if (onChart && key.startsWith("Arrow")) this.moveTo(this.neighbour(key));
+        else if (onChart && (key === "Enter" || key === "Backspace")) {
+            const box = (key === "Enter" ? chart.current : chart.zoomed.parent) || chart.zoomed;
+            this.zoom(box);
+            this.moveTo(box);
+        } else return false;
+        return true;
+    }
+
+    listenToControls() {
+        const prefersDark = window.matchMedia("(prefers-color-scheme: dark)");
+
+        this.setDark(prefersDark.matches);
+        prefersDark.addEventListener("change", () => this.setDark(prefersDark.matches));
+        element("theme").addEventListener("click", () => this.setDark(!this.chart.dark));
+        element("top-down").addEventListener("click", () => this.rebuild(false));
+        element("bottom-up").addEventListener("click", () => this.rebuild(true));
+        element("reset").addEventListener("click", () => {
+            this.zoom(this.chart.tree.root);
+            this.chart.scroller.focus();
+        });
+        this.threads.addEventListener("change", () => this.rebuild());
+        this.side.addEventListener("change", () => this.rebuild());
+        this.search.addEventListener("input", () => this.find());
+        document.addEventListener("keydown", (event) => {
+            if (!event.ctrlKey && !event.metaKey && !event.altKey && this.press(event)) event.preventDefault();
+        });
+    }
+
+    listenToChart() {
+        const {chart} = this;
+        /** @param {MouseEvent} event */
+        const boxUnder = ({clientX, clientY}) => {
+            const {left, top} = chart.scroller.getBoundingClientRect();
+            return chart.boxAt(clientX - left, clientY - top);
+        };
+
+        chart.canvas.addEventListener("mousemove", (event) => {
+            this.point(boxUnder(event), event.clientX, event.clientY);
+            chart.canvas.style.cursor = chart.current ? "pointer" : "";
+        });
+        chart.canvas.addEventListener("click", (event) => {
+            const box = boxUnder(event);
+            if (box) this.zoom(box);
+        });
+        chart.canvas.addEventListener("mouseleave", () => this.point(null));
+        chart.scroller.addEventListener("wheel", () => this.point(null), {passive: true});
+        chart.scroller.addEventListener("scroll", () => chart.paint());
+        new ResizeObserver(() => {
+            if (chart.width !== chart.scroller.clientWidth) this.zoom(chart.zoomed);
+            else chart.paint();
+            chart.flush();
+        }).observe(chart.scroller);
+        chart.zoom(chart.zoomed);
+    }
+}
+
+/* exported page */
+const page = new Page(JSON.parse(element("data").textContent || ""));

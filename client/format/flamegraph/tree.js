@@ -1,0 +1,311 @@
+/* The profile, and the two ways of reading it as a tree of boxes. It knows nothing of the page.
+ *
+ * The profile stays in typed arrays. A box gets its children only when it is about to be drawn, which matters
+ * most bottom up, where the whole tree would have a box for every frame of every stack. Nothing recurses. */
+"use strict";
+/* exported Profile, TopDown, BottomUp, BEFORE, AFTER */
+
+/**
+ * What flamegraph.c writes. A table is its rows, one after the other, in one flat array.
+ * @typedef {object} Data
+ * @property {string} title
+ * @property {[string, string][]} facts
+ * @property {string[]} notes
+ * @property {?{byRate: boolean, lengths: number[], falseAlarmRate: number}} diff
+ * @property {string[]} kinds
+ * @property {string[]} strings
+ * @property {number[]} functions name, kind, binary, source file, line
+ * @property {number[]} threads label, the node of its group
+ * @property {number[]} nodes distance back to the parent, function; the first is the root
+ * @property {number[]} stacks thread, node, samples before, samples after (or of the only profile)
+ */
+
+/** @typedef {{name: string, kind: string, binary: string, path: string, line: number}} Func */
+
+const BEFORE = 0;
+const AFTER = 1;
+const ROOT = 0;
+
+class Profile {
+    /** @param {Data} data */
+    constructor(data) {
+        const {strings, functions, threads, nodes} = data;
+
+        this.diff = data.diff;
+        /** @type {Func[]} */
+        this.functions = [];
+        for (let i = 0; i < functions.length; i += 5) {
+            const [name, kind, binary, path, line] = functions.slice(i, i + 5);
+            this.functions.push({
+                name: i ? strings[name] : "all",
+                kind: data.kinds[kind],
+                binary: strings[binary],
+                path: strings[path],
+                line,
+            });
+        }
+
+        const n = nodes.length / 2;
+        this.parent = new Uint32Array(n);
+        this.func = new Uint32Array(n);
+        /** Both end with ROOT. */
+        this.firstChild = new Uint32Array(n);
+        this.nextSibling = new Uint32Array(n);
+        for (let node = n - 1; node > ROOT; node--) {
+            const parent = node - nodes[2 * node];
+            this.parent[node] = parent;
+            this.func[node] = nodes[2 * node + 1];
+            this.nextSibling[node] = this.firstChild[parent];
+            this.firstChild[parent] = node;
+        }
+
+        this.stacks = Float64Array.from(data.stacks);
+        /** @type {{label: string, group: string, samples: number[]}[]} */
+        this.threads = [];
+        for (let i = 0; i < threads.length; i += 2) {
+            const group = this.functions[this.func[threads[i + 1]]].name;
+            this.threads.push({label: strings[threads[i]], group, samples: [0, 0]});
+        }
+        /** Of all threads, by side. */
+        this.samples = [0, 0];
+        for (let i = 0; i < this.stacks.length; i += 4) {
+            for (const side of [BEFORE, AFTER]) {
+                this.threads[this.stacks[i]].samples[side] += this.stacks[i + 2 + side];
+                this.samples[side] += this.stacks[i + 2 + side];
+            }
+        }
+
+        /** Of the selected threads, by side and node. */
+        this.self = [new Float64Array(n), new Float64Array(n)];
+        this.total = [new Float64Array(n), new Float64Array(n)];
+    }
+
+    /** @param {?Set<number>} threads null for all */
+    select(threads) {
+        const {stacks, parent} = this;
+
+        for (const side of [BEFORE, AFTER]) {
+            const self = this.self[side].fill(0);
+            const total = this.total[side];
+            for (let i = 0; i < stacks.length; i += 4) {
+                if (!threads || threads.has(stacks[i])) self[stacks[i + 1]] += stacks[i + 2 + side];
+            }
+            total.set(self);
+            for (let node = parent.length - 1; node > ROOT; node--) total[parent[node]] += total[node];
+        }
+    }
+
+    /**
+     * The functions whose name contains the query, or matches it as a regular expression. Case matters only if
+     * the query has a capital.
+     * @param {string} query
+     * @returns {Set<Func>}
+     */
+    search(query) {
+        const flags = query === query.toLowerCase() ? "i" : "";
+        const literal = new RegExp(query.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"), flags);
+        let pattern = literal;
+
+        /* "[truncated]" means that frame, and not every name with one of its letters. */
+        if (!this.functions.some((func) => literal.test(func.name))) {
+            try {
+                pattern = new RegExp(query, flags);
+            } catch (error) {
+                return new Set();
+            }
+        }
+        return new Set(this.functions.filter((func, i) => i !== ROOT && pattern.test(func.name)));
+    }
+
+    /**
+     * The selected samples that have any of the functions on their stack, each counted once.
+     * @param {Set<Func>} functions
+     * @param {number} side
+     */
+    samplesWith(functions, side) {
+        const wanted = Uint8Array.from(this.functions, (func) => Number(functions.has(func)));
+        const covered = new Uint8Array(this.parent.length);
+        const self = this.self[side];
+        let samples = 0;
+
+        for (let node = 1; node < covered.length; node++) {
+            covered[node] = covered[this.parent[node]] | wanted[this.func[node]];
+            if (covered[node]) samples += self[node];
+        }
+        return samples;
+    }
+
+    /**
+     * In a diff: both counts as parts of the whole first profile, and whether they differ beyond noise. The test
+     * is that of diff.c, corrected for the number of nodes.
+     * @param {number[]} samples by side
+     */
+    compare(samples) {
+        if (!this.diff) throw new Error("not a diff");
+        const {lengths, byRate, falseAlarmRate} = this.diff;
+        const whole = this.samples[BEFORE] / lengths[BEFORE];
+        let g = gOfSplit(samples, lengths);
+
+        if (!byRate) g += gOfSplit(samples.map((count, side) => lengths[side] - count), lengths);
+        return {
+            before: samples[BEFORE] / lengths[BEFORE] / whole,
+            after: samples[AFTER] / lengths[AFTER] / whole,
+            beyondNoise: Math.exp(-g / 2) * this.parent.length < falseAlarmRate,
+        };
+    }
+}
+
+/**
+ * @param {number[]} counts
+ * @param {number[]} lengths
+ */
+function gOfSplit(counts, lengths) {
+    const rate = (counts[BEFORE] + counts[AFTER]) / (lengths[BEFORE] + lengths[AFTER]);
+
+    return counts.reduce((g, seen, side) => g + (seen > 0 ? 2 * seen * Math.log(seen / rate / lengths[side]) : 0), 0);
+}
+
+class Box {
+    /**
+     * @param {?Box} parent
+     * @param {Func} func
+     * @param {number} first top down, its node; bottom up, the start of its run of stacks
+     */
+    constructor(parent, func, first) {
+        this.parent = parent;
+        this.func = func;
+        this.first = first;
+        this.count = 0;
+        /** @type {number} */
+        this.depth = parent ? parent.depth + 1 : 0;
+        /** By side. */
+        this.samples = [0, 0];
+        /** Where it starts and how wide it is, in samples of the side that is shown. */
+        this.offset = 0;
+        this.width = 0;
+        /** @type {?Box[]} widest first */
+        this.children = null;
+    }
+}
+
+class Tree {
+    /**
+     * Shows the threads that are selected now.
+     * @param {Profile} profile
+     * @param {number} side
+     */
+    constructor(profile, side) {
+        this.profile = profile;
+        this.side = side;
+        /** Steps taken so far, so that a caller can stop at a budget. */
+        this.work = 0;
+        this.root = new Box(null, profile.functions[ROOT], ROOT);
+        this.root.samples = profile.total.map((total) => total[ROOT]);
+        this.root.width = this.root.samples[side];
+    }
+
+    /** @param {Box} box */
+    childrenOf(box) {
+        if (box.children) return box.children;
+
+        const children = this.split(box).filter((child) => child.samples[this.side] > 0);
+        let offset = box.offset;
+        children.sort((a, b) => b.samples[this.side] - a.samples[this.side] || (a.func.name < b.func.name ? -1 : 1));
+        for (const child of children) {
+            child.offset = offset;
+            child.width = child.samples[this.side];
+            offset += child.width;
+        }
+        box.children = children;
+        return children;
+    }
+
+    /**
+     * Makes a box's children. It is called once for each box.
+     * @abstract
+     * @param {Box} box
+     * @returns {Box[]}
+     */
+    split(box) {
+        throw new Error(`cannot split ${box.func.name}`);
+    }
+}
+
+class TopDown extends Tree {
+    /** @param {Box} box */
+    split(box) {
+        const {firstChild, nextSibling, func, functions, total} = this.profile;
+        const children = [];
+
+        for (let node = firstChild[box.first]; node !== ROOT; node = nextSibling[node]) {
+            const child = new Box(box, functions[func[node]], node);
+            child.samples[BEFORE] = total[BEFORE][node];
+            child.samples[AFTER] = total[AFTER][node];
+            children.push(child);
+        }
+        this.work += children.length;
+        return children;
+    }
+}
+
+/* A box owns a run of `leaves`, and `cursors` says how far up each of those stacks has been read. Splitting a box
+ * sorts its run by the next caller, so that each child owns a part of it. */
+class BottomUp extends Tree {
+    /**
+     * @param {Profile} profile
+     * @param {number} side
+     */
+    constructor(profile, side) {
+        super(profile, side);
+        const [before, after] = profile.self;
+
+        this.leaves = profile.parent.map((_, node) => node).filter((node) => before[node] + after[node] > 0);
+        this.cursors = this.leaves.slice();
+        this.spareLeaves = this.leaves.slice();
+        this.spareCursors = this.leaves.slice();
+        /** By function, during a split: its child's position plus one. */
+        this.slots = new Uint32Array(profile.functions.length);
+        this.root.count = this.leaves.length;
+    }
+
+    /** @param {Box} box */
+    split(box) {
+        const {func, functions, self: [before, after]} = this.profile;
+        const {leaves, cursors, slots} = this;
+        const children = [];
+
+        for (let i = box.first; i < box.first + box.count; i++) {
+            const id = func[cursors[i]];
+            if (!slots[id]) slots[id] = children.push(new Box(box, functions[id], id));
+            const child = children[slots[id] - 1];
+            child.count++;
+            child.samples[BEFORE] += before[leaves[i]];
+            child.samples[AFTER] += after[leaves[i]];
+        }
+        const ids = children.map((child) => child.first);
+        this.distribute(box, children);
+        for (const id of ids) slots[id] = 0;
+        this.work += box.count;
+        return children.filter((child) => child.func !== functions[ROOT]);
+    }
+
+    /**
+     * Gives each child its part of the run, and moves the cursors up.
+     * @param {Box} box
+     * @param {Box[]} children
+     */
+    distribute(box, children) {
+        const {func, parent} = this.profile;
+        const {leaves, cursors, spareLeaves, spareCursors, slots} = this;
+        let end = box.first;
+
+        for (const child of children) child.first = end += child.count;
+        for (let i = box.first; i < end; i++) {
+            const to = --children[slots[func[cursors[i]]] - 1].first;
+            spareLeaves[to] = leaves[i];
+            spareCursors[to] = parent[cursors[i]];
+        }
+        leaves.set(spareLeaves.subarray(box.first, end), box.first);
+        cursors.set(spareCursors.subarray(box.first, end), box.first);
+    }
+}

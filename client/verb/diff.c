@@ -1,0 +1,169 @@
+/* profctl diff: what grew and what shrank between two profiles. */
+#include "client/format/diff.h"
+#include "base/log.h"
+#include "client/delivery.h"
+#include "client/input.h"
+#include "client/terminal.h"
+#include "client/verb.h"
+
+typedef struct Sides {
+    Profile *profiles[SIDE_COUNT];
+    const char *names[SIDE_COUNT];
+} Sides;
+
+static void sides_deinit(Sides *sides) {
+    ARRAY_FOREACH(profile, sides->profiles)
+        profile_free(*profile);
+}
+
+/* NULL if the format cannot hold two profiles. */
+static DiffWriter *writer_of(const Format *format) {
+    static const struct {
+        const char *name;
+        DiffWriter *write;
+    } writers[] = {
+        {"report", diff_format_report},
+        {"flamegraph", diff_format_flamegraph},
+        {"folded", diff_format_folded},
+    };
+
+    ARRAY_FOREACH(writer, writers)
+        if (streq(writer->name, format->name))
+            return writer->write;
+    return NULL;
+}
+
+static int check_formats(const Delivery *delivery) {
+    VEC_FOREACH(destination, &delivery->destinations)
+        if (!writer_of(destination->format))
+            return log_error_errno(EINVAL,
+                                   "A diff cannot be written as %s. Use --format report, flamegraph or "
+                                   "folded, or a file that ends in .txt, .html or .folded.",
+                                   destination->format->name);
+    return 0;
+}
+
+static int parse_limit(const char *text, double *ret) {
+    const char *end = text + strspn(text, "0123456789.");
+    char *parsed;
+    double limit = strtod(text, &parsed);
+
+    if (parsed == text || parsed != end || (*end && !streq(end, "%")))
+        return log_error_errno(EINVAL, "\"%s\" is not a percentage. Give --fail-above one such as 5 or 0.5.",
+                               text);
+    *ret = limit;
+    return 0;
+}
+
+static int load_side(Sides *sides, Side side, const char *operand) {
+    sides->names[side] = streq(operand, "-") ? "stdin" : operand;
+
+    int r = input_load(operand, &sides->profiles[side]);
+    if (r >= 0 && profile_totals(sides->profiles[side]).samples == 0)
+        return log_error_errno(ENODATA, "There is nothing to compare: %s has no samples. Record it again.",
+                               sides->names[side]);
+    return r;
+}
+
+static void warn_of_other_events(const Sides *sides) {
+    const Profile *before = sides->profiles[SIDE_BEFORE], *after = sides->profiles[SIDE_AFTER];
+    const char *from = profile_string(before, before->info.event);
+    const char *to = profile_string(after, after->info.event);
+
+    if (*from && *to && !streq(from, to))
+        log_warning("The profiles may not measure the same thing: one counts %s, the other %s.", from, to);
+}
+
+static int load_sides(Sides *sides, const Options *options) {
+    if (streq(options->input, "-") && streq(options->second_input, "-"))
+        return log_error_errno(EINVAL, "Only one profile can come from stdin. Name a file for the other.");
+
+    int r = load_side(sides, SIDE_BEFORE, options->input);
+    if (r >= 0)
+        r = load_side(sides, SIDE_AFTER, options->second_input);
+    if (r >= 0)
+        warn_of_other_events(sides);
+    return r;
+}
+
+static int write_destination(const Destination *destination, const Diff *diff) {
+    _cleanup_(buffer_deinit) Buffer data = {};
+    const Output *output = &destination->output;
+    bool pages = destination->format->for_people && output->fd == STDOUT_FILENO;
+
+    int r = writer_of(destination->format)(diff, terminal_style(output->fd), &data);
+    if (r >= 0)
+        r = pages ? terminal_page(&data) : output_write(output, &data);
+    if (r < 0)
+        return log_error_errno(r == -E2BIG ? EFBIG : r, "Cannot write to %s: %m. " REMEDY_OTHER_OUTPUT,
+                               streq(destination->name, "-") ? "stdout" : destination->name);
+    return 0;
+}
+
+/* Files come first: a pager or a pipe may take for ever. */
+static int write_destinations(const Delivery *delivery, const Diff *diff) {
+    int result = 0;
+
+    for (OutputKind kind = 0; kind < OUTPUT_KIND_COUNT; kind++)
+        VEC_FOREACH(destination, &delivery->destinations) {
+            int r = destination->output.kind == kind ? write_destination(destination, diff) : 0;
+            result = MIN(result, r);
+        }
+    return result;
+}
+
+/* Self time comes first, because it names the culprit and not its callers. */
+static int judge(const Diff *diff, double limit) {
+    for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        const Change *change = diff_largest_growth(diff, measure, limit);
+        if (!change)
+            continue;
+        log_error_errno(0,
+                        "The %s time of %s grew by %.2f%% of all the time before (from %.2f%% to %.2f%%), "
+                        "more than the %g%% that --fail-above allows.",
+                        measure_names[measure], flame_string(&diff->tree, change->function->key.name),
+                        change_growth(change), change->percent[SIDE_BEFORE], change->percent[SIDE_AFTER],
+                        limit);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}
+
+static int run(const Options *options) {
+    _cleanup_(delivery_deinit) Delivery delivery = {};
+    _cleanup_(sides_deinit) Sides sides = {};
+    _cleanup_(diff_deinit) Diff diff = {};
+    double limit = 0;
+
+    int r = options->fail_above ? parse_limit(options->fail_above, &limit) : 0;
+    if (r >= 0)
+        r = delivery_init(&delivery, options, REMEDY_OTHER_OUTPUT);
+    if (r >= 0)
+        r = check_formats(&delivery);
+    if (r >= 0)
+        r = load_sides(&sides, options);
+    if (r < 0)
+        return r;
+
+    r = diff_init(&diff, sides.profiles, sides.names, options->group_by);
+    if (r == -E2BIG)
+        return log_error_errno(r, "The profiles are too large to compare. Record a narrower target.");
+    if (r < 0)
+        return log_oom();
+
+    r = write_destinations(&delivery, &diff);
+    return r < 0 || !options->fail_above ? r : judge(&diff, limit);
+}
+
+const Verb verb_diff = {
+    .name = "diff",
+    .summary = "Show what grew and what shrank between two profiles",
+    .usages = {"BEFORE AFTER [--fail-above PERCENT] [OUTPUT]"},
+    .examples = {{"Compare two saved profiles", "profctl diff old.json new.json"},
+                 {"See it as a red and blue flame graph", "profctl diff old.json new.json -o diff.html"},
+                 {"Fail a CI job if a function grew by 5% of the whole",
+                  "profctl diff old.json new.json --fail-above 5"}},
+    .groups = OPTIONS_OUTPUT | OPTIONS_DIFF,
+    .operand = OPERAND_TWO_FILES,
+    .run = run,
+};

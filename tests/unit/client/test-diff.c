@@ -1,0 +1,229 @@
+#include <criterion/criterion.h>
+#include <criterion/redirect.h>
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "client/format/diff.h"
+#include "client/verb.h"
+#include "tests/unit/client/sketch.h"
+
+#define N_FUNCTIONS 200
+
+static Profile *profiles[SIDE_COUNT], *before, *after;
+static Diff diff;
+static Buffer out;
+static char directory[] = "/tmp/profd-diff.XXXXXX";
+
+static void make_profiles(void) {
+    before = profiles[SIDE_BEFORE] = sketch_new();
+    after = profiles[SIDE_AFTER] = sketch_new();
+}
+
+static void free_profiles(void) {
+    profile_free(before);
+    profile_free(after);
+}
+
+static void set_up(void) {
+    make_profiles();
+    cr_assert(mkdtemp(directory));
+    cr_assert_eq(chdir(directory), 0);
+}
+
+static void tear_down(void) {
+    diff_deinit(&diff);
+    free_profiles();
+    buffer_deinit(&out);
+    unlink("a.json");
+    unlink("b.json");
+    unlink("out.txt");
+    rmdir(directory);
+}
+
+TestSuite(diff, .init = set_up, .fini = tear_down);
+
+static void set_length(Profile *profile, uint64_t seconds, uint64_t hz) {
+    profile->info.unit = sketch_string(profile, "nanoseconds");
+    profile->info.period = 1000000000 / hz;
+    profile->info.duration_us = seconds * 1000000;
+}
+
+static const char *render(DiffWriter *write) {
+    diff_deinit(&diff);
+    diff = (Diff){};
+    out.size = 0;
+    cr_assert_eq(diff_init(&diff, profiles, (const char *[]){"a", "b"}, GROUP_BY_NAME), 0);
+    cr_assert_eq(write(&diff, (Style){}, &out), 0);
+    return buffer_text(&out);
+}
+
+static bool shows_change(void) {
+    return !strstr(render(diff_format_report), "No function changed beyond sampling noise.");
+}
+
+/* Samples from one distribution with a long tail. */
+static void draw(Profile *profile, unsigned short seed[3], int n_samples) {
+    uint64_t counts[N_FUNCTIONS] = {};
+    char stack[32];
+
+    for (int i = 0; i < n_samples; i++)
+        counts[(int)(N_FUNCTIONS * erand48(seed) * erand48(seed) * erand48(seed))]++;
+    for (int i = 0; i < N_FUNCTIONS; i++) {
+        snprintf(stack, sizeof(stack), "main group%d f%d", i % 7, i);
+        sketch_samples(profile, stack, counts[i]);
+    }
+}
+
+/* Runs the verb on the two profiles, into out.txt. */
+static int run_diff(const char *option, const char *value) {
+    const char *argv[] = {"profctl", "diff", "a.json", "b.json", "-o", "out.txt", option, value, NULL};
+    _cleanup_(options_deinit) Options options = {};
+
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        sketch_render(&out, profiles[side], "json", (FormatOptions){});
+        cr_assert_eq(file_replace(argv[2 + side], 0600, false, out.bytes, out.size), 0);
+    }
+    cr_assert_eq(options_parse(&options, ELEMENTSOF(argv) - 1, (char **)argv), 0);
+    return options.verb->run(&options);
+}
+
+static const char *logged(void) {
+    out.size = 0;
+    fflush(stderr);
+    fclose(stderr);
+    for (int c; (c = fgetc(cr_get_redirected_stderr())) != EOF;)
+        buffer_put_char(&out, (char)c);
+    return buffer_text(&out);
+}
+
+static void sketch_regression(void) {
+    sketch_samples(before, "main parse", 1000);
+    sketch_samples(before, "main sort", 3000);
+    sketch_samples(before, "main print", 1000);
+    sketch_samples(after, "main parse", 4000);
+    sketch_samples(after, "main sort", 3950);
+    sketch_samples(after, "main print", 2050);
+}
+
+Test(diff, table_sorts_functions_into_grown_shrunk_and_noise) {
+    sketch_regression();
+    const char *text = render(diff_format_report);
+
+    assert_contains(text, "Compares  shares of the samples");
+    assert_contains(text, "\nGrew, by self time\n"
+                          "   Change   Before    After    Ratio           Samples  Function\n"
+                          "   +20.0%    20.0%    40.0%    2.00x     1000     4000  parse  app\n"
+                          "\nShrank, by self time\n"
+                          "   Change   Before    After    Ratio           Samples  Function\n"
+                          "   -20.5%    60.0%    39.5%    0.66x     3000     3950  sort  app\n");
+    assert_contains(text, "\nWithin sampling noise, by self time\n"
+                          "   Change   Before    After    Ratio           Samples  Function\n"
+                          "    +0.5%    20.0%    20.5%    1.02x     1000     2050  print  app\n");
+    assert_lacks(text, "main");
+}
+
+Test(diff, time_per_second_shows_growth_that_shares_hide) {
+    sketch_samples(before, "main work", 1000);
+    sketch_samples(after, "main work", 400);
+    cr_assert(!shows_change());
+
+    set_length(before, 10, 1000);
+    cr_assert(!shows_change());
+
+    set_length(after, 20, 100);
+    const char *text = render(diff_format_report);
+    assert_contains(text, "CPU time per second: 0.1 s before, 0.2 s after");
+    assert_contains(text, "  +100.0%   100.0%   200.0%    2.00x     1000      400  work");
+}
+
+Test(diff, lost_samples_are_not_time_saved) {
+    set_length(before, 10, 1000);
+    set_length(after, 10, 1000);
+    sketch_samples(before, "work", 8000);
+    sketch_samples(after, "work", 4000);
+    cr_assert(shows_change());
+    after->info.lost = 4000;
+    cr_assert(!shows_change());
+}
+
+/* Two tests, so G must pass 2 ln(2 / 0.01) = 10.6. */
+Test(diff, noise_ends_where_the_stated_test_says) {
+    set_length(before, 1, 1000);
+    set_length(after, 1, 1000);
+    sketch_samples(before, "work", 100);
+    sketch_samples(after, "work", 151); /* G = 10.4 */
+    cr_assert(!shows_change());
+    sketch_samples(after, "work", 1); /* G = 10.8 */
+    cr_assert(shows_change());
+}
+
+Test(diff, draws_from_one_distribution_show_no_change_at_any_length) {
+    unsigned short seed[3] = {1, 2, 3};
+
+    for (int round = 0; round < 24; round++) {
+        int factor = (int[]){1, 2, 20}[round % 3];
+
+        free_profiles();
+        make_profiles();
+        draw(before, seed, 3000);
+        draw(after, seed, 3000 * factor);
+        if (round % 2) {
+            set_length(before, 5, 1000);
+            set_length(after, 5 * (uint64_t)factor, 1000);
+        }
+        cr_assert(!shows_change(), "round %d:\n%s", round, buffer_text(&out));
+
+        sketch_samples(after, "main group0 f7", 150 * (uint64_t)factor);
+        cr_assert(shows_change(), "round %d:\n%s", round, buffer_text(&out));
+        assert_text(flame_string(&diff.tree, diff_largest_growth(&diff, MEASURE_SELF, 0)->function->key.name),
+                    "f7");
+    }
+}
+
+Test(diff, inlining_and_recursion_are_no_change) {
+    sketch_samples(before, "main walk", 1000);
+    sketch_samples(after, "main>walk walk>walk", 1000);
+    cr_assert(!shows_change());
+}
+
+Test(diff, folded_has_both_counts_as_they_were_taken) {
+    sketch_samples(before, "main old", 3);
+    sketch_samples(before, "main a;b", 2);
+    sketch_samples(after, "main a;b", 40);
+    sketch_samples(after, "main new", 7);
+    const char *text = render(diff_format_folded);
+
+    assert_text(text, "app;main;a:b 2 40\napp;main;new 0 7\napp;main;old 3 0\n");
+}
+
+Test(diff, fail_above_fails_just_past_the_limit_with_one_line, .init = cr_redirect_stderr) {
+    sketch_regression();
+    cr_assert_eq(run_diff("--fail-above", "20"), 0);
+    cr_assert_eq(unlink("out.txt"), 0);
+    cr_assert_eq(run_diff("--fail-above", "19.9%"), 1);
+    cr_assert_eq(access("out.txt", F_OK), 0);
+
+    const char *text = logged();
+    assert_contains(text, "The self time of parse grew by 20.00% of all the time before");
+    assert_text(strchr(text, '\n'), "\n");
+}
+
+Test(diff, fail_above_passes_growth_within_noise) {
+    sketch_samples(before, "main parse", 2);
+    sketch_samples(before, "main sort", 8);
+    sketch_samples(after, "main parse", 6);
+    sketch_samples(after, "main sort", 4);
+    cr_assert_eq(run_diff("--fail-above", "0"), 0);
+}
+
+Test(diff, refuses_bad_limits_formats_and_empty_profiles, .init = cr_redirect_stderr) {
+    static const char *const limits[] = {"-1", "five", "5x", "nan", "1e9", ".", "1.2.3", "%"};
+
+    sketch_samples(before, "main", 1);
+    ARRAY_FOREACH(limit, limits)
+        cr_assert_eq(run_diff("--fail-above", *limit), -EINVAL, "%s", *limit);
+    cr_assert_eq(run_diff("--format", "json"), -EINVAL);
+    cr_assert_eq(run_diff("--fail-above", "5"), -ENODATA);
+    cr_assert_neq(access("out.txt", F_OK), 0);
+    assert_contains(logged(), "b.json has no samples");
+}

@@ -17,7 +17,7 @@ typedef enum OptionGroup {
     OPTIONS_STATUS = 1 << 6,
     OPTIONS_GENERAL = 1 << 7, /* every verb takes these, also before its name */
     OPTIONS_LIVE = 1 << 8,
-    OPTIONS_DIFF = 1 << 12,
+    OPTIONS_DIFF = 1 << 9,
 } OptionGroup;
 
 typedef struct Target {

@@ -33,7 +33,13 @@ static DiffWriter *writer_of(const Format *format) {
     return NULL;
 }
 
-static int check_formats(const Delivery *delivery) {
+static int check_output(const Delivery *delivery) {
+    const FormatOptions *options = &delivery->format_options;
+
+    if (options->lines || options->report.callers || options->report.sort_by ||
+        options->report.has_percent_limit)
+        return log_error_errno(EINVAL, "A diff has no --lines, --callers, --sort or --percent-limit. Narrow "
+                                       "it with --focus or --ignore.");
     VEC_FOREACH(destination, &delivery->destinations)
         if (!writer_of(destination->format))
             return log_error_errno(EINVAL,
@@ -55,14 +61,38 @@ static int parse_limit(const char *text, double *ret) {
     return 0;
 }
 
-static int load_side(Sides *sides, Side side, const char *operand) {
-    sides->names[side] = streq(operand, "-") ? "stdin" : operand;
+static int apply_filter(const Filter *filter, Profile **profile) {
+    double n_all = (double)profile_totals(*profile).samples;
+    Profile *filtered;
 
-    int r = input_load(operand, &sides->profiles[side]);
-    if (r >= 0 && profile_totals(sides->profiles[side]).samples == 0)
-        return log_error_errno(ENODATA, "There is nothing to compare: %s has no samples. Record it again.",
-                               sides->names[side]);
-    return r;
+    if (n_all == 0 || !filter_is_set(filter))
+        return 0;
+    if (filter_apply(filter, *profile, &filtered) < 0)
+        return log_oom();
+    /* The diff makes up for lost samples, and only this part of them would have passed the filter. */
+    filtered->info.lost =
+        (uint64_t)((double)profile_totals(filtered).samples / n_all * (double)filtered->info.lost);
+    profile_free(*profile);
+    *profile = filtered;
+    return 0;
+}
+
+static int load_side(Sides *sides, Side side, const char *operand, const Filter *filter) {
+    const char *name = sides->names[side] = streq(operand, "-") ? "stdin" : operand;
+    Profile **profile = &sides->profiles[side];
+
+    int r = input_load(operand, profile);
+    if (r >= 0)
+        r = apply_filter(filter, profile);
+    if (r < 0)
+        return r;
+    if (profile_totals(*profile).samples == 0)
+        return log_error_errno(ENODATA, "There is nothing to compare: %s has no samples%s.", name,
+                               filter_is_set(filter) ? " that pass the filter. Widen it"
+                                                     : ". Record it again");
+    if ((*profile)->info.period == 1)
+        log_warning("%s holds amounts instead of samples, so noise in it may be taken for change.", name);
+    return 0;
 }
 
 static void warn_of_other_events(const Sides *sides) {
@@ -78,9 +108,9 @@ static int load_sides(Sides *sides, const Options *options) {
     if (streq(options->input, "-") && streq(options->second_input, "-"))
         return log_error_errno(EINVAL, "Only one profile can come from stdin. Name a file for the other.");
 
-    int r = load_side(sides, SIDE_BEFORE, options->input);
+    int r = load_side(sides, SIDE_BEFORE, options->input, &options->filter);
     if (r >= 0)
-        r = load_side(sides, SIDE_AFTER, options->second_input);
+        r = load_side(sides, SIDE_AFTER, options->second_input, &options->filter);
     if (r >= 0)
         warn_of_other_events(sides);
     return r;
@@ -139,7 +169,7 @@ static int run(const Options *options) {
     if (r >= 0)
         r = delivery_init(&delivery, options, REMEDY_OTHER_OUTPUT);
     if (r >= 0)
-        r = check_formats(&delivery);
+        r = check_output(&delivery);
     if (r >= 0)
         r = load_sides(&sides, options);
     if (r < 0)

@@ -216,6 +216,22 @@ Test(diff, fail_above_passes_growth_within_noise) {
     cr_assert_eq(run_diff("--fail-above", "0"), 0);
 }
 
+Test(diff, filter_applies_to_both_sides_and_to_their_losses) {
+    set_length(before, 20, 1000);
+    set_length(after, 20, 1000);
+    sketch_samples(before, "main parse", 4000);
+    sketch_samples(before, "main sort", 8000);
+    sketch_samples(after, "main parse", 2000);
+    sketch_samples(after, "main sort", 8000);
+    after->info.lost = 10000;
+    cr_assert_eq(run_diff("--ignore", "sort"), 0);
+
+    out.size = 0;
+    cr_assert_eq(file_read(AT_FDCWD, "out.txt", MIB, &out), 0);
+    assert_contains(buffer_text(&out), "0.2 s before, 0.2 s after");
+    assert_contains(buffer_text(&out), "No function changed");
+}
+
 Test(diff, refuses_bad_limits_formats_and_empty_profiles, .init = cr_redirect_stderr) {
     static const char *const limits[] = {"-1", "five", "5x", "nan", "1e9", ".", "1.2.3", "%"};
 
@@ -223,6 +239,7 @@ Test(diff, refuses_bad_limits_formats_and_empty_profiles, .init = cr_redirect_st
     ARRAY_FOREACH(limit, limits)
         cr_assert_eq(run_diff("--fail-above", *limit), -EINVAL, "%s", *limit);
     cr_assert_eq(run_diff("--format", "json"), -EINVAL);
+    cr_assert_eq(run_diff("--sort", "name"), -EINVAL);
     cr_assert_eq(run_diff("--fail-above", "5"), -ENODATA);
     cr_assert_neq(access("out.txt", F_OK), 0);
     assert_contains(logged(), "b.json has no samples");

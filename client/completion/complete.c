@@ -81,12 +81,14 @@ static void offer_formats(Candidates *candidates) {
         candidates_offer(candidates, format->name, format->summary);
 }
 
-/* An option with few values lists them first in its help, as in "thread, process or unit (default: ...)". */
+/* An option with few values lists them in its help, first or after ", by ": "thread, process or unit". */
 static bool offer_listed_values(Candidates *candidates, const char *help) {
     char list[128], *state = NULL;
 
+    if (strstr(help, ", by "))
+        help = strstr(help, ", by ") + strlen(", by ");
     snprintf(list, sizeof(list), "%.*s", (int)strcspn(help, "(;:"), help);
-    if (!islower((uint8_t)*list) || !strstr(list, " or "))
+    if (!islower((uint8_t)*list) || !strstr(list, ", ") || !strstr(list, " or "))
         return false;
     for (char *word = strtok_r(list, ", ", &state); word; word = strtok_r(NULL, ", ", &state))
         if (!streq(word, "or"))

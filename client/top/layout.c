@@ -12,6 +12,7 @@
 #define FILE_COLUMNS_MAX 24
 #define MARKER_COLUMNS 4
 #define NOTICES_MAX 2
+#define WARNINGS_US 5000000
 /* A target that runs for this many periods is missed altogether one time in twenty. */
 #define UNSEEN_PERIODS 3
 
@@ -79,10 +80,12 @@ static void put_totals(Page *page, const Board *board) {
     page_end_line(page);
 }
 
-/* The warnings from the start, then the profile's notes. */
+/* The warnings from the start, until samples may have outdated them; then the profile's notes. */
 static void put_notices(Page *page, const Board *board, size_t n_max) {
     const Profile *profile = &board->excerpt.profile;
-    size_t n_warnings = board->warnings.n;
+    bool is_under_way =
+        board->latest && board->latest->stacks.n && board->latest->info.duration_us > WARNINGS_US;
+    size_t n_warnings = is_under_way ? 0 : board->warnings.n;
 
     for (size_t i = 0; i < MIN(n_warnings + profile->notes.n, n_max); i++) {
         page_put(page, COLOUR_YELLOW,
@@ -167,13 +170,12 @@ static void put_headings(Page *page, const Board *board, Columns columns) {
     bool by_total = board->by_total || board->levels[board->depth].function;
     const char *time = page->width >= WIDE_COLUMNS ? "    Time  " : "";
 
-    page->is_inverse = true;
-    page_printf(page, COLOUR_PLAIN, "%6s  %s%6s  %s%s", by_total ? "Self" : "*Self", time,
+    page_printf(page, COLOUR_BOLD, "%6s  %s%6s  %s%s", by_total ? "Self" : "*Self", time,
                 by_total ? "*Total" : "Total", time,
                 grouping_headings[board->depth ? GROUPING_FUNCTION : board->grouping]);
     if (columns.file) {
         page_pad(page, numbers_width(page) + columns.name + 2);
-        page_put(page, COLOUR_PLAIN, "File");
+        page_put(page, COLOUR_BOLD, "File");
     }
     page_end_line(page);
 }
@@ -219,7 +221,7 @@ static void put_rows(Page *page, const Board *board, size_t first, size_t n_line
 
         if (row->section != section && n_lines >= SECTION_COUNT) {
             section = row->section;
-            page_put(page, COLOUR_BOLD, headings[section]);
+            page_put(page, COLOUR_CYAN, headings[section]);
             page_end_line(page);
         }
         if (page->line >= end)
@@ -257,8 +259,8 @@ static void put_help(Page *page) {
 
 static void put_footer(Page *page, Board *board) {
     static const char *const hints[][2] = {
-        {"?", "help"},   {"q", "quit"},  {"Enter", "open"}, {"fbtpu", "group"}, {"/", "search"},
-        {"l", "latest"}, {"r", "reset"}, {"s", "save"},     {"o", "order"},     {"Space", "pause"},
+        {"?", "help"},   {"q", "quit"},  {"Enter", "open"}, {"f,b,t,p,u", "group"}, {"/", "search"},
+        {"l", "latest"}, {"r", "reset"}, {"s", "save"},     {"Space", "pause"},     {"o", "order"},
     };
     const char *search = board->levels[board->depth].search;
 

@@ -1,5 +1,6 @@
-/* Completion and suggestions. */
+/* What is made from the tables of the command line: completion, help and suggestions. */
 #include "client/completion/complete.h"
+#include "client/help.h"
 #include "client/suggest.h"
 #include "client/verb.h"
 #include "tests/unit/client/sketch.h"
@@ -43,6 +44,7 @@ Test(complete, knows_what_kind_of_word_comes_next) {
         {"status --format ", "words\ntext\njson\nprometheus\n"},
         {"stop --group-by = p", "words\nprocess\n"},
         {"start --uid 5,roo", "words\n5,root\n"},
+        {"report --sort ", "words\nself\ntotal\nname\n"},
         {"start -F ", "words\n"},
         {"record -ao ", "files\n"},
         {"verify ", "files\n"},
@@ -53,6 +55,17 @@ Test(complete, knows_what_kind_of_word_comes_next) {
 
     ARRAY_FOREACH(one, cases)
         assert_text(complete((*one)[0]), (*one)[1]);
+}
+
+Test(complete, every_verb_has_an_example_and_every_option_a_place_in_its_help) {
+    for (const Verb *const *verb = verbs; *verb; verb++) {
+        answer.size = 0;
+        help_put(&answer, *verb, (Style){});
+        assert_contains(buffer_text(&answer), "Examples:\n  # ");
+        for (const Option *option = option_table; option->name; option++)
+            if (option->help && option->group & (*verb)->groups)
+                assert_contains(buffer_text(&answer), option->help);
+    }
 }
 
 Test(complete, suggests_only_what_is_close) {

@@ -165,6 +165,14 @@ Test(top, an_empty_table_says_how_much_cpu_time_the_target_used) {
     assert_contains(screen(200, 24), "the target used 4 ms of CPU in 3 s");
 }
 
+Test(top, warnings_stay_until_samples_have_come) {
+    cr_assert_eq(string_vec_push(&board.warnings, "No process matches yet."), 0);
+    update(profile_at(9));
+    assert_contains(screen(80, 24), "No process matches yet.");
+    show_counts(10, 1, 1);
+    assert_lacks(screen(80, 24), "No process matches yet.");
+}
+
 Test(top, names_are_inert_and_wide_ones_keep_the_columns_aligned) {
     Profile *profile = profile_at(1);
 

@@ -187,6 +187,8 @@ run_tests() {
 
     echo "== $program"
     [[ $program != */system/* ]] || run=(as_root)
+    # These mostly wait, for time-outs and for memory to return.
+    [[ $program != */fault-tests ]] || set -- --jobs 6 "$@"
     rm -f "$tap"
     touch "$tap"
     "${run[@]}" env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$top/$program" --tap="$tap" "$@" 2>&1 |

@@ -65,4 +65,5 @@ fault_tests = executable('fault-tests',
   dependencies: [proto_dep, criterion_dep],
 )
 
-test('faults', fault_tests, args: ['--jobs', '2'], depends: system_programs, is_parallel: false, timeout: 900)
+# They mostly wait, for time-outs and for memory to return.
+test('faults', fault_tests, args: ['--jobs', '6'], depends: system_programs, is_parallel: false, timeout: 900)

@@ -67,7 +67,8 @@ static void run_unheard(Workload *workload) {
 }
 
 static void check_sample_ring_overflow(const char *scenario, unsigned ms) {
-    Workload *heavy = workload_start(ALICE, scenario, ms), *plain = workload_start(ALICE, "plain", BRIEF_MS);
+    Workload *heavy = workload_start(ALICE, scenario, ms);
+    Workload *plain = workload_start_program(ALICE, workload_install_own(ALICE, "later"), "plain", BRIEF_MS);
     const char *id = session_start(ALICE, "--pid", heavy->pid, plain->pid);
     const Folded *stacks;
 
@@ -78,7 +79,7 @@ static void check_sample_ring_overflow(const char *scenario, unsigned ms) {
     json_object *profile = json_of(session_stop_text(ALICE, id, &stacks));
     uint64_t n_lost = json_get_u64(profile, "lost");
 
-    check_chain(stacks, "work_plain", BRIEF_MIN_SAMPLES, PLAIN_CHAIN);
+    check_chain(folded_with_comm(stacks, "later"), "work_spin", BRIEF_MIN_SAMPLES, PLAIN_CHAIN);
     cr_expect_gt(n_lost, 0);
     cr_expect_geq(status_figure("losses", "samples_ring_full"), n_lost);
     cr_expect_geq(stacks->samples + n_lost, (ms + BRIEF_MS) * 8 / 10, "%" PRIu64 " samples, %" PRIu64 " lost",

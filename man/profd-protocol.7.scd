@@ -14,7 +14,9 @@ A message is one JSON object in UTF-8, followed by a NUL byte. A call is at most
 1 MiB, and has *method* and optionally *parameters*, *more* and *oneway*. A
 reply has *parameters*, and also *error* if the call failed, or *continues* if
 further replies follow, which only a call with *more* gets. Calls on one
-connection are answered in order.
+connection are answered in order. A call has at most 8192 values, in at most 16
+levels. Two profiles at a time are sent to one user; a further *Dump* or *Stop*
+waits for its turn.
 
 The daemon closes the connection after a message that is too long or is no call,
 and when the client has taken nothing of a reply for a minute. Calls that have

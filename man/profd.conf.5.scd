@@ -73,7 +73,8 @@ together. The users of a rootless container count as its owner. A request past a
 limit fails at once with *LimitReached*, and names the key.
 
 *MaxUserConnections=*32, *MaxConnections=*256
-	Open connections. Root is exempt from the second.
+	Open connections. Root is exempt from the second. When the daemon is within
+	64 descriptors of its *RLIMIT_NOFILE*, a user gets two connections at most.
 
 *MaxUserSessions=*16, *MaxSessions=*256
 	Sessions, until they have been stopped or discarded. Admins are exempt.
@@ -108,6 +109,10 @@ limit fails at once with *LimitReached*, and names the key.
 *MaxUserOpenFiles=*2048, *MaxOpenFiles=*8192
 	Binaries and debug files that are held open for sampled processes. Past it,
 	a file has neither names nor callers, and the profile says so.
+
+*MaxUserSymbolMemory=*128M, *MaxSymbolMemory=*384M
+	Unwind tables and names, except those of files that only root can write.
+	Past it, a file lacks its callers or its names, and the profile says so.
 
 *WorkerTimeout=*30s, *WorkerMemory=*1G
 	For one request to a worker, and for one worker. Past them, a file's names

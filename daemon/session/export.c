@@ -3,6 +3,8 @@
 
 /* A profile of many broken files is not made of notes. */
 #define FILE_NOTES_MAX 20
+/* A few milliseconds' worth. A full session has about a million. */
+#define ROWS_PER_TURN 16384
 
 typedef struct ModulePart {
     Lookup lookup;
@@ -17,6 +19,12 @@ struct Export {
     VEC(ProfileStack) stacks;
     IdMap parts; /* by module */
     size_t n_busy;
+
+    /* Once the names are there. */
+    Profile *profile;
+    uint32_t *numbers; /* of each row in the profile */
+    size_t n_done;
+    struct event *resume;
 };
 
 void export_cancel(Export **handle) {
@@ -30,6 +38,10 @@ void export_cancel(Export **handle) {
     }
     idmap_deinit(&export->parts);
     vec_deinit(&export->stacks);
+    profile_free(export->profile);
+    free(export->numbers);
+    if (export->resume)
+        event_free(export->resume);
     free(export);
 }
 
@@ -135,48 +147,73 @@ static int export_timeline(const Export *export, const uint32_t *stacks, Profile
     return 0;
 }
 
+static size_t count_rows(const Export *export) {
+    return export->n_frames + export->n_nodes + export->stacks.n;
+}
+
 /* Rows can fall together on the way, as kernel frames do without their addresses, so all are numbered anew.
- */
-static int export_stacks(const Export *export, Profile *profile) {
+ * The frames come first, then the nodes, then the stacks. */
+static int export_row(const Export *export, size_t i) {
     const Tally *tally = export->request.tally;
-    _cleanup_(freep) uint32_t *frames =
-        calloc(export->n_frames + export->n_nodes + export->stacks.n + 1, sizeof(uint32_t));
-    uint32_t *nodes = frames + export->n_frames, *stacks = nodes + export->n_nodes;
-    int r = frames ? 0 : -ENOMEM;
+    uint32_t *frames = export->numbers, *nodes = frames + export->n_frames, *number = &export->numbers[i];
 
-    for (size_t i = 0; r >= 0 && i < export->n_frames; i++)
-        r = export_frame(export, &tally->frames.items[i], profile, &frames[i]);
+    if (i < export->n_frames)
+        return export_frame(export, &tally->frames.items[i], export->profile, number);
 
-    for (size_t i = 0; r >= 0 && i < export->n_nodes; i++) {
+    i -= export->n_frames;
+    if (i < export->n_nodes) {
         ProfileNode node = tally->rows->nodes.items[i];
-        r = profile_add_node(profile, node.parent == PROFILE_NONE ? PROFILE_NONE : nodes[node.parent],
-                             frames[node.frame], &nodes[i]);
+        return profile_add_node(export->profile,
+                                node.parent == PROFILE_NONE ? PROFILE_NONE : nodes[node.parent],
+                                frames[node.frame], number);
     }
 
-    for (size_t i = 0; r >= 0 && i < export->stacks.n; i++) {
-        ProfileStack stack = export->stacks.items[i];
-        stack.node = stack.node == PROFILE_NONE ? PROFILE_NONE : nodes[stack.node];
-        r = export_thread(tally->rows, &stack.thread, profile);
+    ProfileStack stack = export->stacks.items[i - export->n_nodes];
+    stack.node = stack.node == PROFILE_NONE ? PROFILE_NONE : nodes[stack.node];
+    int r = export_thread(tally->rows, &stack.thread, export->profile);
+    return r < 0 ? r : profile_add_stack(export->profile, &stack, number);
+}
+
+static int begin_profile(Export *export) {
+    export->numbers = calloc(count_rows(export) + 1, sizeof(uint32_t));
+
+    int r = export->numbers ? profile_new(&export->profile) : -ENOMEM;
+    IDMAP_FOREACH(ModulePart, part, &export->parts)
         if (r >= 0)
-            r = profile_add_stack(profile, &stack, &stacks[i]);
-    }
-    return r < 0 ? r : export_timeline(export, stacks, profile);
+            r = export_module(part, export->profile);
+    return r;
+}
+
+static void finish(Export *export, int r);
+
+static void on_resume(int fd, short what, void *userdata) {
+    finish(userdata, 0);
+}
+
+static bool pause_for_others(Export *export) {
+    if (export->request.hurried || !export->request.loop)
+        return false;
+    if (!export->resume)
+        export->resume = evtimer_new(export->request.loop, on_resume, export);
+    return export->resume && evtimer_add(export->resume, &(struct timeval){}) == 0;
 }
 
 static void finish(Export *export, int r) {
-    _cleanup_(profile_freep) Profile *profile = NULL;
     ExportRequest request = export->request;
 
+    if (r >= 0 && !export->profile)
+        r = begin_profile(export);
+    while (r >= 0 && export->n_done < count_rows(export)) {
+        r = export_row(export, export->n_done++);
+        if (r >= 0 && export->n_done % ROWS_PER_TURN == 0 && pause_for_others(export))
+            return;
+    }
     if (r >= 0)
-        r = profile_new(&profile);
-    IDMAP_FOREACH(ModulePart, part, &export->parts)
-        if (r >= 0)
-            r = export_module(part, profile);
-    if (r >= 0)
-        r = export_stacks(export, profile);
+        r = export_timeline(export, export->numbers + export->n_frames + export->n_nodes, export->profile);
 
+    Profile *profile = r < 0 ? NULL : TAKE_PTR(export->profile);
     export_cancel(export->handle);
-    request.done(request.userdata, r < 0 ? NULL : TAKE_PTR(profile));
+    request.done(request.userdata, profile);
 }
 
 static void on_named(Lookup *lookup) {
@@ -190,6 +227,7 @@ void export_hurry(Export *export) {
     IDMAP_FOREACH(ModulePart, part, &export->parts)
         if (part->lookup.job || part->lookup.refresh.list)
             part->lookup.error = -ETIMEDOUT;
+    export->request.hurried = true;
     finish(export, 0);
 }
 

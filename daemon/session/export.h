@@ -7,7 +7,8 @@
 typedef struct Export Export;
 
 typedef struct ExportRequest {
-    Tally *tally; /* it may grow meanwhile; the profile is of the moment when the export began */
+    Tally *tally;            /* it may grow meanwhile; the profile is of the moment when the export began */
+    struct event_base *loop; /* optional: with it, a large profile is built over many turns */
     uint32_t account;
     bool kernel_addresses;
     bool hurried; /* take only the names that are known already */

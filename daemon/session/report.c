@@ -78,6 +78,7 @@ static void export(Report *report, bool hurried) {
     Session *session = report->session;
     ExportRequest request = {
         .tally = session->tally,
+        .loop = session->sessions->loop,
         .account = session->viewer->account,
         .kernel_addresses = viewer_is_admin(session->viewer, session->sessions->config),
         .hurried = hurried,

@@ -212,7 +212,7 @@ run_tests() {
 
 # Debian has no varlink client. Without this one, the test that needs it is skipped.
 install_varlink() {
-    [[ ! -x $top/build-varlink/bin/python3 ]] && command -v micromamba >/dev/null || return 0
+    [[ ! -x $top/build-varlink/bin/python ]] && command -v micromamba >/dev/null || return 0
     micromamba create -q -y -p "$top/build-varlink" -c conda-forge varlink >&2 ||
         echo "do: Cannot install Python's varlink. Going on without it." >&2
 }

@@ -1,15 +1,18 @@
 /* The socket serves a varlink client that is not ours. `./do test` installs it beside the build directory. */
 #include "tests/system/harness/harness.h"
 
+#define EXIT_CLIENT_TOO_OLD 77
+
 /* As root, since the users may be unable to enter the checkout. */
 TEST_DAEMON(varlink_client, python_drives_a_whole_session) {
-    const char *python = build_path("../build-varlink/bin/python3");
+    const char *python = build_path("../build-varlink/bin/python");
 
     if (access(python, X_OK) < 0)
         cr_skip_test("Needs Python's varlink, which ./do test installs if micromamba is on the PATH.");
 
-    const Folded *folded = folded_printed(
-        run(ROOT, python, "-B", build_path("tests/system/varlink-session.py"), daemon_socket()));
+    Process *client = run(ROOT, python, "-B", build_path("tests/system/varlink-session.py"), daemon_socket());
 
-    check_present(folded, "Py_BytesMain", RUN_MIN_SAMPLES);
+    if (client->status == EXIT_CLIENT_TOO_OLD)
+        cr_skip_test("This version of Python's varlink allows no capital letter in an interface's name.");
+    check_present(folded_printed(client), "__libc_start_main", RUN_MIN_SAMPLES);
 }

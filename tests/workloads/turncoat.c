@@ -91,11 +91,11 @@ static void take_step(char **step) {
         require(setresuid(number, number, number) == 0, *step);
     else if (startswith(*step, "fork-as="))
         fork_as((pid_t)number);
-    else {
-        require(value && startswith(*step, "exec="), "understand a step");
-        *step = value + 1;
+    else if (startswith(*step, "exec=")) {
+        *step += strlen("exec=");
         require(execv(*step, step) == 0, "execute");
-    }
+    } else
+        require(false, "understand a step");
 }
 
 int main(int argc, char **argv) {

@@ -58,11 +58,16 @@ Process *model_parent(const Model *model, const Process *process) {
     return parent && !(parent->fork_seen && parent->known_ns > process->parent_seen_ns) ? parent : NULL;
 }
 
+/* A time of 0 would say that it is not in the list. */
+static void enter_exited_list(Model *model, Process *process, uint64_t now_ns) {
+    process->exited_ns = now_ns ?: 1;
+    list_append(&model->exited, &process->exited_link);
+}
+
 void model_mark_exited(Model *model, Process *process, uint64_t now_ns) {
     if (process->exited_ns)
         return;
-    process->exited_ns = now_ns;
-    list_append(&model->exited, &process->exited_link);
+    enter_exited_list(model, process, now_ns);
     model->hooks->exited(model->userdata, process);
 }
 
@@ -146,10 +151,9 @@ static void apply_exit(Model *model, Process *process, const Record *record) {
     process_end_thread(process, record->tid);
     if (!process->complete || process->n_live_threads || process->exited_ns)
         return;
-    if (is_between_exec_and_first_map(process)) {
-        process->exited_ns = record->time_ns;
-        list_append(&model->exited, &process->exited_link);
-    } else
+    if (is_between_exec_and_first_map(process))
+        enter_exited_list(model, process, record->time_ns);
+    else
         model_mark_exited(model, process, record->time_ns);
 }
 

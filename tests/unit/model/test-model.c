@@ -152,6 +152,14 @@ MODEL_TEST(process_survives_the_exit_record_of_a_setuid_exec) {
     cr_assert_eq(before->n_live_threads, 1);
 }
 
+MODEL_TEST(repeated_exit_without_a_time_counts_once) {
+    for (int i = 0; i < 2; i++)
+        model_apply(&host->model, &(Record){.type = RECORD_EXIT, .pid = APP, .tid = APP});
+    cr_assert_eq(host->model.exited.n, 1);
+    model_expire(&host->model, NS_PER_HOUR);
+    cr_assert_eq(host->n_forgotten, 1);
+}
+
 MODEL_TEST(process_that_is_killed_within_an_exec_is_forgotten) {
     feed(host, RECORD_EXEC, APP, APP, (Record){.comm = "passwd"});
     feed_exit(host, APP, APP);

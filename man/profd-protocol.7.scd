@@ -6,7 +6,7 @@ profd-protocol - the varlink interface of profd
 
 # DESCRIPTION
 
-*profd*(8) serves the varlink interface *io.profd.Profiler* on a Unix stream
+*profd*(8) serves the varlink interface *io.profd.profiler* on a Unix stream
 socket, by default _/run/profd/profd.sock_. Any user may connect. The caller is
 identified from the socket, and pids are those of the caller's pid namespace.
 
@@ -145,10 +145,10 @@ unknown parameter is an invalid one.
 Without the NUL bytes, and with replies shortened:
 
 ```
-> {"method": "io.profd.Profiler.Start",
+> {"method": "io.profd.profiler.Start",
    "parameters": {"target": {"pids": [17]}}}
 < {"parameters": {"session": {"id": "1", ...}, "warnings": []}}
-> {"method": "io.profd.Profiler.Stop", "more": true}
+> {"method": "io.profd.profiler.Stop", "more": true}
 < {"continues": true, "parameters": {"id": "1", "chunk":
    {"table": "strings", "strings": ["app", "main", ...]}}}
   ...

@@ -4,10 +4,10 @@
 #include "base/text.h"
 #include "proto/varlink.h"
 
-#include "io.profd.Profiler.varlink.embedded.h"
+#include "io.profd.profiler.varlink.embedded.h"
 #include "org.varlink.service.varlink.embedded.h"
 
-EMBED_TEXT(profd_interface_text, "proto/io.profd.Profiler.varlink");
+EMBED_TEXT(profd_interface_text, "proto/io.profd.profiler.varlink");
 EMBED_TEXT(varlink_interface_text, "proto/org.varlink.service.varlink");
 
 int varlink_put_message(Buffer *out, json_object *message) {

@@ -7,7 +7,7 @@
 #include "proto/json.h"
 
 #define PROFD_SOCKET_DEFAULT "/run/profd/profd.sock"
-#define PROFD_INTERFACE "io.profd.Profiler"
+#define PROFD_INTERFACE "io.profd.profiler"
 #define VARLINK_INTERFACE "org.varlink.service"
 
 #define VARLINK_CALL_MAX_BYTES MIB

@@ -107,16 +107,16 @@ void fuzz_make_seeds(void) {
         "{'method':'org.varlink.service.GetInfo'}",
         "{'method':'org.varlink.service.GetInterfaceDescription','parameters':{'interface':'io.profd."
         "Profiler'}}",
-        "{'method':'io.profd.Profiler.Start','parameters':{'target':{'pids':[1,2],'tids':[3],'children':"
+        "{'method':'io.profd.profiler.Start','parameters':{'target':{'pids':[1,2],'tids':[3],'children':"
         "false},"
         "'frequency':99,'duration_us':1000,'name':'a','user_only':true,'from_exec':true,'attach':true}}",
-        "{'method':'io.profd.Profiler.Start','parameters':{'target':{'all':true,'cpus':[0],'uids':[7],"
+        "{'method':'io.profd.profiler.Start','parameters':{'target':{'all':true,'cpus':[0],'uids':[7],"
         "'units':['a*','b.slice'],'cgroups':['/a//b/'],'comms':['\\u00e9?']}}}",
-        "{'method':'io.profd.Profiler.Wait','parameters':{'id':'1'},'more':true}",
-        "{'method':'io.profd.Profiler.Dump','parameters':null,'more':true}",
-        "{'method':'io.profd.Profiler.Stop','parameters':{'id':'\\ud83d\\ude00','keep':true},'more':true}",
-        "{'method':'io.profd.Profiler.Discard','parameters':{},'oneway':true}",
-        "{'method':'io.profd.Profiler.List'}",
+        "{'method':'io.profd.profiler.Wait','parameters':{'id':'1'},'more':true}",
+        "{'method':'io.profd.profiler.Dump','parameters':null,'more':true}",
+        "{'method':'io.profd.profiler.Stop','parameters':{'id':'\\ud83d\\ude00','keep':true},'more':true}",
+        "{'method':'io.profd.profiler.Discard','parameters':{},'oneway':true}",
+        "{'method':'io.profd.profiler.List'}",
     };
     _cleanup_(buffer_deinit) Buffer all = {};
 

@@ -31,7 +31,7 @@ static const char *dump_on_the_wire(User user, const char *id) {
     const char *text = "";
 
     connection_send(connection,
-                    text_of("{'method':'io.profd.Profiler.Dump','more':true,'parameters':{'id':'%s'}}", id));
+                    text_of("{'method':'io.profd.profiler.Dump','more':true,'parameters':{'id':'%s'}}", id));
     for (bool more = true; more;) {
         json_object *reply = connection_receive(connection);
 

@@ -38,7 +38,7 @@ TEST_BOTH(access, no_wider_target_gives_a_sample_or_a_count_of_anothers) {
 static const char *message_of(Connection *connection, const char *method, const char *id) {
     connection_send(
         connection,
-        text_of("{'method':'io.profd.Profiler.%s','more':true,'parameters':{'id':'%s'}}", method, id));
+        text_of("{'method':'io.profd.profiler.%s','more':true,'parameters':{'id':'%s'}}", method, id));
     return json_object_get_string(connection_receive(connection));
 }
 

@@ -1,8 +1,6 @@
 /* The socket serves a varlink client that is not ours. `./do test` installs it beside the build directory. */
 #include "tests/system/harness/harness.h"
 
-#define EXIT_CLIENT_TOO_OLD 77
-
 /* As root, since the users may be unable to enter the checkout. */
 TEST_DAEMON(varlink_client, python_drives_a_whole_session) {
     const char *python = build_path("../build-varlink/bin/python");
@@ -12,7 +10,5 @@ TEST_DAEMON(varlink_client, python_drives_a_whole_session) {
 
     Process *client = run(ROOT, python, "-B", build_path("tests/system/varlink-session.py"), daemon_socket());
 
-    if (client->status == EXIT_CLIENT_TOO_OLD)
-        cr_skip_test("This version of Python's varlink allows no capital letter in an interface's name.");
     check_present(folded_printed(client), "__libc_start_main", RUN_MIN_SAMPLES);
 }

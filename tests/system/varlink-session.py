@@ -16,9 +16,8 @@ MYPY = False
 if MYPY:
     from typing import Any, Iterable, Optional
 
-INTERFACE = "io.profd.Profiler"
+INTERFACE = "io.profd.profiler"
 CPU_SECONDS = 0.3
-EXIT_CLIENT_TOO_OLD = 77
 
 
 class Profile:
@@ -82,11 +81,6 @@ def profile_self(profiler):  # type: (Any) -> Profile
 
 
 def main():  # type: () -> None
-    try:
-        varlink.Interface("interface {}\nmethod Ping() -> ()".format(INTERFACE))
-    except SyntaxError:
-        sys.exit(EXIT_CLIENT_TOO_OLD)
-
     with varlink.Client("unix:" + sys.argv[1]) as client:
         check_introspection(client)
         with client.open(INTERFACE) as profiler:

@@ -10,6 +10,7 @@ BUILD_PACKAGES=(
 )
 BUILD_PACKAGES+=(libncurses-dev)
 TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
+TEST_PACKAGES+=(libdevel-nytprof-perl) # for its copy of flamegraph.pl
 TEST_PACKAGES+=(golang-go default-jdk-headless)
 TEST_PACKAGES+=(libfuse3-dev)
 TEST_PACKAGES+=(tmux zsh)
@@ -179,6 +180,16 @@ task_deb() {
     echo "$dir"/profd_*.deb
 }
 
+# The tests that need it are skipped where it cannot be had.
+install_speedscope() {
+    local version=1.25.0 dir=$top/.cache/npm
+
+    ! grep -qsF "\"version\": \"$version\"" "$dir/node_modules/speedscope/package.json" || return 0
+    command -v npm >/dev/null || install_packages npm
+    npm install --prefix "$dir" --ignore-scripts --no-audit --no-fund "speedscope@$version" >&2 ||
+        echo "do: Cannot install speedscope. Going on without it." >&2
+}
+
 # run_tests PROGRAM [OPTION...] adds to the caller's counts.
 run_tests() {
     local program=$1 status=0 run=() n_failed
@@ -222,6 +233,7 @@ task_test() {
 
     install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
     install_varlink
+    install_speedscope
     build build -Dwerror=true -Dtests=enabled
     build build-sanitized -Dwerror=true -Dtests=enabled -Db_sanitize=address,undefined -Doptimization=1
 
@@ -330,6 +342,7 @@ task_lint() {
     # A node that is not Debian's does not look there for eslint's modules.
     NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c client/format/flamegraph/eslintrc.json \
         client/format/flamegraph tests/unit/client/flamegraph-driver.js || status=1
+    node --check tests/system/speedscope-import.js || status=1
     export -f tidy
     # shellcheck disable=SC2016  # The inner shell expands it.
     printf '%s\n' "${files[@]}" | sed -n '/\.c$/p' | xargs -r -n 1 -P "$(nproc)" bash -c 'tidy "$1"' bash || status=1

@@ -1,10 +1,15 @@
-/* The input is a saved profile or, if it has a NUL, the chunks of one as they travel. A profile that is
- * accepted can be written in every format, and survives being saved and being sent. */
+/* The input is a saved profile in any form or, if it is JSON with a NUL, the chunks of one as they travel. A
+ * profile that is accepted can be written in every format, and survives being saved and being sent. */
 #include "client/format/format.h"
+#include "client/format/pprof.h"
+#include "client/format/read.h"
 #include "proto/profile-json.h"
 #include "proto/profile-wire.h"
 #include "proto/varlink.h"
 #include "tests/fuzz/fuzz.h"
+
+/* perf-script repeats a stack for each of its samples. */
+#define REPEATED_SAMPLES_MAX 10000
 
 static void encode_chunks(const Profile *profile, Buffer *out) {
     ProfileEncoder encoder = {.profile = profile};
@@ -36,10 +41,9 @@ static Profile *decode_chunks(Cursor input) {
 static Profile *decode(Cursor input) {
     Profile *profile = NULL;
 
-    if (memchr(input.at, '\0', input.left))
+    if (input.left && *input.at == '{' && memchr(input.at, '\0', input.left))
         return decode_chunks(input);
-    return profile_from_json((const char *)input.at, input.left, &profile, &(ProfileError){}) < 0 ? NULL
-                                                                                                  : profile;
+    return profile_read(input, &profile, &(ProfileError){}) < 0 ? NULL : profile;
 }
 
 static void check_decodes_to(const Buffer *encoded, const Buffer *json) {
@@ -59,6 +63,9 @@ void fuzz_run(Cursor input) {
         return;
     for (const Format *format = formats; format->name; format++) {
         _cleanup_(buffer_deinit) Buffer out = {};
+
+        if (format->write == format_perf_script && profile_totals(profile).samples > REPEATED_SAMPLES_MAX)
+            continue;
 
         int r = format->write(profile, &options, &out);
         REQUIRE(r >= 0 || r == -E2BIG);
@@ -97,7 +104,7 @@ static void add_stacks(Profile *profile, uint32_t thread, uint32_t file) {
 
 void fuzz_make_seeds(void) {
     _cleanup_(profile_freep) Profile *profile = NULL;
-    _cleanup_(buffer_deinit) Buffer json = {}, chunks = {};
+    _cleanup_(buffer_deinit) Buffer json = {}, chunks = {}, pprof = {}, folded = {};
     uint32_t file, process, thread;
 
     REQUIRE(profile_new(&profile) >= 0);
@@ -111,6 +118,9 @@ void fuzz_make_seeds(void) {
 
     REQUIRE(profile_to_json(profile, &json) >= 0);
     encode_chunks(profile, &chunks);
+    REQUIRE(pprof_encode(profile, &pprof) >= 0 && format_folded(profile, &(FormatOptions){}, &folded) >= 0);
+    fuzz_add_seed(pprof.bytes, pprof.size);
+    fuzz_add_seed(folded.bytes, folded.size);
     fuzz_add_seed(json.bytes, json.size);
     fuzz_add_seed(chunks.bytes, chunks.size);
 }

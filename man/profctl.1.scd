@@ -65,9 +65,9 @@ it is so thin.
 	Write the profile so far. The session goes on.
 
 *report* [*-i* _FILE_] [*--debug-dir* _DIR_] [_OUTPUT_]
-	Show or convert a profile that was saved as JSON; *-* is stdin. Without *-i*
-	(*--input*), it takes the last one that you got from *record* or *stop*. It
-	needs no daemon.
+	Show or convert a saved profile: JSON, pprof or folded stacks (see *INPUT*).
+	*-* is stdin. Without *-i* (*--input*), it takes the last one that you got
+	from *record* or *stop*. It needs no daemon.
 
 	With *--debug-dir* or *DEBUGINFOD_URLS* it fills in the names, lines and
 	inlined functions that the profile lacks, so a profile from a stripped host
@@ -141,6 +141,12 @@ start later.
 *--user-only*
 	Leave out kernel frames.
 
+*--timeline*
+	Keep each sample's time and CPU, for *speedscope*, *perf-script* and *json*.
+	That takes 16 bytes a sample, and up to half of *MaxSessionMemory=* (see
+	*profd.conf*(5)): a million samples by default. Later samples are counted
+	without a time, and a note says so.
+
 *--name* _NAME_
 	Give the session a name that serves as its ID: up to 64 letters, digits and
 	characters of ".\_-:@+", but not a number.
@@ -158,20 +164,70 @@ refused, because branch stacks are not supported.
 	directory must be writable. Devices, FIFOs and _/dev/stdout_ are written
 	into. A reader that closes its pipe early causes no error.
 
-*--format* *report*|*folded*|*json*
-	The format of every output. Without it the file's ending decides: _.txt_,
-	_.folded_ or _.json_. A file with no ending gets *json*, and one with an
-	unknown ending is refused. Stdout, devices and FIFOs get *report*.
+*--format* _FORMAT_
+	The format of every output: *report*, *folded*, *json*, *pprof*,
+	*flamegraph*, *speedscope* or *perf-script*. Without it the file's ending
+	decides: _.txt_, _.folded_, _.json_, _.pb.gz_, _.html_, _.speedscope.json_ or
+	_.perf_. A file with no ending gets *json*, and one with an unknown ending is
+	refused. Stdout, devices and FIFOs get *report*. A terminal is refused
+	*pprof*.
 
 *--group-by* *name*|*thread*|*process*|*unit*
 	What each stack starts with: the thread's name (the default),
-	_name_-_pid_/_tid_, _name_-_pid_, or the systemd unit. JSON holds all of
-	these, and does not change.
+	_name_-_pid_/_tid_, _name_-_pid_, or the systemd unit. *json*, *pprof* and
+	*perf-script* name each sample's thread and process, and do not change.
 
 *--lines*
 	Start the report with the 30 hottest source lines. A line's _Self_ is the
 	samples that were taken on it, wherever it was inlined; its _Total_ includes
 	what it calls. Lines come from DWARF, so they need *-g* or a debug file.
+
+*--focus* _REGEX_, *--ignore* _REGEX_
+	Keep only the samples whose stack has a function that matches *--focus* and
+	none that matches *--ignore*, in every format. Stacks stay whole, and shares
+	are of what is kept; a note gives both totals. These are POSIX extended
+	regular expressions, which match anywhere in a name unless anchored. Inlined
+	functions count; the names of threads and files do not. Repeat an option for
+	alternatives. The last profile, which *report* shows again, is not filtered.
+
+*--callers*
+	Turn the report's tree over: it starts at the functions in which samples
+	were taken, and each line is called by the one below it.
+
+*--sort* *self*|*total*|*name*
+	Report one table of functions instead of two. *name* lists those of the
+	table by self time alphabetically.
+
+*--percent-limit* _N_
+	Report all functions and calls that have at least _N_% of the samples, and no
+	others. By default the tables have 20 and 15 rows, and the tree's limit is
+	0.5.
+
+# INPUT
+
+The content of a file tells its format. It may be gzipped, and may have 1 GiB,
+both before and after it is expanded. A broken one is refused with the line,
+offset or row of the fault.
+
+JSON
+	Ours, as in *profd-profile*(5).
+
+pprof
+	Ours, Go's or another tool's. The counts are the values of the type
+	_samples_. Without one they are those that *pprof* would show, divided by the
+	period where that fits; a note names any that are not samples. Negative
+	values are refused. Another tool's build IDs are dropped for code that was
+	loaded at a random address, since pprof does not give its addresses in the
+	file. *verify* needs JSON.
+
+folded
+	UTF-8, with any line ends. A byte order mark, blank lines, trailing spaces
+	and lines that start with *#* and have no *;* make no difference. Counts are
+	whole numbers. The marks *\_[i]*, *\_[k]*, *\_[j]* and *[truncated]* are
+	understood. Stacks are taken to start with a thread's name if some have a
+	known entry point second, such as *\_start* or *clone3*; otherwise all is a
+	function, under the group *[all]*. Either way, *--format folded* gives the
+	same lines again, sorted and merged.
 
 # BINARIES AND DEBUG FILES
 
@@ -337,11 +393,42 @@ app;_start;main;parse;helper_[i];read;ksys_read_[k] 42
 ```
 
 *\_[i]*, *\_[k]* and *\_[j]* are the marks. A *;* within a name becomes *:*.
+It is tested with _flamegraph.pl_ and speedscope.
 
 ## json
 
 Everything that the profile holds. Every other format can be made from it, also
 by later releases. See *profd-profile*(5).
+
+## pprof
+
+A gzipped protocol buffer with the types _samples/count_ and _cpu/nanoseconds_,
+mappings with build IDs, and inlined functions with their lines. Addresses are
+the files' own. Samples have the labels *pid*, *tid*, *process*, *thread*, *unit*
+and, with the cause, *truncated*. The profile's facts are in comments that start
+with *#profd.*, which *profctl* reads back. The timeline is left out. It is tested
+with *go tool pprof*:
+
+```
+go tool pprof -top -tagfocus thread=worker app.pb.gz
+```
+
+## speedscope
+
+One profile for each group, weighted by CPU time, with the marks of *folded*.
+With *--timeline* there is by default one for each thread, in order of time and
+with gaps where it did not run; samples without a time come last. It is tested
+with speedscope's own importer.
+
+## perf-script
+
+The text of *perf script*, for Firefox Profiler and _stackcollapse-perf.pl_: one
+block for each sample, up to 1 GiB in all. Times are seconds since the profile's
+start. Samples without a time follow the others, one period apart, and the header
+counts them. Inlined functions end in *\_[i]*. Where readers would misread a name,
+a character becomes *\_* or one is put before it. It is tested with speedscope's
+importer, and follows the patterns in the source of those two, which the tests do
+not run.
 
 # MONITORING
 

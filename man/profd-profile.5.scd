@@ -43,7 +43,8 @@ other byte spelled *\\xNN*. They may hold control characters.
 	scheduler counted it.
 
 *host*, *kernel*, *architecture*, *sampler*
-	The host's name, its kernel release and machine type, and "bpf" or "perf".
+	The host's name, its kernel release and machine type, and "bpf" or "perf";
+	"external" if the profile was read from another tool's format.
 
 # TABLES
 
@@ -80,7 +81,7 @@ These are arrays with one object per row:
 	the entry into the kernel; or "trampoline" for an address that no call
 	precedes.
 
-The two long tables are objects with one array per column, all of one length:
+The three long tables are objects with one array per column, all of one length:
 
 *nodes*
 	Stacks share their roots. A node is a *frame* and the *parent* node that
@@ -89,6 +90,12 @@ The two long tables are objects with one array per column, all of one length:
 *stacks*
 	*thread*, the leaf *node* (null if not even that is known), *truncation*,
 	and the *count* of samples.
+
+*timeline*
+	Empty unless it was asked for. One row for each sample, in order of time:
+	*time_us* since the profile's start, its *stack* (a row), and the *cpu*. These
+	samples are in their stacks' counts too. If the session ran out of memory for
+	the timeline, the later ones are only there.
 
 # TRUNCATION
 

@@ -33,7 +33,7 @@ An _id_ is a session's ID or name. A caller who has one session may leave it out
 sessions that are attached to other connections do not count. Admins reach other
 users' sessions by ID.
 
-*Start*(target, frequency?, duration_us?, name?, user_only?, from_exec?, attach?) -> (session, warnings)
+*Start*(target, frequency?, duration_us?, name?, user_only?, timeline?, from_exec?, attach?) -> (session, warnings)
 	Start a session. Sampling has begun when the reply arrives.
 
 	_target_ has at least one of *pids*, *tids*, *cpus*, *uids* (up to 1,024
@@ -48,7 +48,9 @@ users' sessions by ID.
 	characters of ".\_-:@+", is not a number, and does not start with "-".
 
 	_frequency_ defaults to 999 Hz, or to 99 for a target of only *all* and
-	*cpus*. _user_only_ leaves out kernel frames. _from_exec_ ignores each named
+	*cpus*. _user_only_ leaves out kernel frames. _timeline_ keeps each sample's
+	time, in the table of that name in *profd-profile*(5).
+	_from_exec_ ignores each named
 	pid until it next executes a program. With _attach_, the session is
 	discarded when this connection closes. _warnings_ are sentences for the user.
 

@@ -252,11 +252,16 @@ static int follow(Top *top) {
     return 0;
 }
 
-/* The user did not ask for this end, so what the screen showed stays on the terminal. */
+/* The user did not ask for this end, so the whole list stays on the terminal. */
 static int finish(Top *top) {
     bool had_screen = top->screen;
 
     screen_free(TAKE_PTR(top->screen));
+    top->board.depth = 0;
+    top->board.levels[0] = (Level){};
+    if (board_refill(&top->board) < 0)
+        return log_oom();
+
     int r = had_screen ? print_snapshot(top) : 0;
     if (*top->ended)
         log_info("Sampling has ended: %s.", top->ended);

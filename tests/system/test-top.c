@@ -79,6 +79,8 @@ TEST_DAEMON(top, survives_any_size_and_leaves_its_table_when_the_target_exits) {
     (void)tmux("resize-window", "-x", "120", "-y", "50");
     tmux_await("Space pause");
 
+    tmux_keys("/no such name");
+    tmux_await("Nothing matches");
     workload_exit(workload);
     const char *screen = top_await_exit(0);
     check_contains(screen, "work_spin");

@@ -163,7 +163,7 @@ test_the_watchdog_replaces_a_stopped_daemon() {
     local pid
 
     equal "$(systemctl show --property WatchdogUSec --value profd.service)" 30s
-    configure_unit WatchdogSec=4s
+    configure_unit WatchdogSec=8s
     restart_daemon
     pid=$(daemon_pid)
     await is_fed_since "$(systemctl show --property WatchdogTimestampMonotonic --value profd.service)"

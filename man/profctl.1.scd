@@ -169,8 +169,8 @@ refused, because branch stacks are not supported.
 	*flamegraph*, *speedscope* or *perf-script*. Without it the file's ending
 	decides: _.txt_, _.folded_, _.json_, _.pb.gz_, _.html_, _.speedscope.json_ or
 	_.perf_. A file with no ending gets *json*, and one with an unknown ending is
-	refused. Stdout, devices and FIFOs get *report*. A terminal is refused
-	*pprof*.
+	refused. Stdout, devices and FIFOs get *report*. *pprof* is not
+	written to a terminal.
 
 *--group-by* *name*|*thread*|*process*|*unit*
 	What each stack starts with: the thread's name (the default),

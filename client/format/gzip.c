@@ -10,7 +10,7 @@
 #define STEP_BYTES (64 * KIB)
 
 bool is_gzip(Cursor input) {
-    return cursor_u8(&input) == 0x1f && cursor_u8(&input) == 0x8b;
+    return input.left >= 2 && memcmp(input.at, "\x1f\x8b", 2) == 0;
 }
 
 static int step(z_stream *stream, int (*transform)(z_stream *, int), int flush, Buffer *out) {

@@ -144,6 +144,8 @@ static int take_sample(Writer *writer, Group *group, uint64_t weight) {
 }
 
 static int add_run(Writer *writer, const Run *run) {
+    assert(run->stack->thread < writer->group_of.n && writer->group_of.items);
+
     Group *group = &writer->groups.items[writer->group_of.items[run->stack->thread]];
     uint64_t weight, time_ns = run->timed ? run->timed->time_us * NS_PER_US : 0;
     int r = 0;

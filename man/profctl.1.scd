@@ -12,6 +12,7 @@ profctl - find out where programs spend their CPU time
 *profctl start* _TARGET_ [_SAMPLING_]++
 *profctl stop*|*dump* [_ID_] [_OUTPUT_]++
 *profctl report* [*-i* _FILE_] [*--debug-dir* _DIR_] [_OUTPUT_]++
+*profctl diff* _BEFORE_ _AFTER_ [*--fail-above* _PERCENT_] [_OUTPUT_]++
 *profctl verify* [*--debug-dir* _DIR_] _FILE_++
 *profctl archive* [*--debug-dir* _DIR_] _FILE_ _DIR_++
 *profctl list* [*--json*]++
@@ -73,6 +74,10 @@ it is so thin.
 	inlined functions that the profile lacks, so a profile from a stripped host
 	can be read on another of the same architecture. A debug file is enough,
 	without its binary. *-o* _FILE_*.json* keeps the result.
+
+*diff* _BEFORE_ _AFTER_ [*--fail-above* _PERCENT_] [_OUTPUT_]
+	Show what grew and what shrank between two files that *report* can read; one
+	may be *-*. See *COMPARING*.
 
 *verify* [*--debug-dir* _DIR_] _FILE_
 	Check a saved profile's stacks against the machine code. See *VERIFYING*.
@@ -242,6 +247,42 @@ _/usr/lib/debug_, and last on the servers in *DEBUGINFOD_URLS*.
 	_.debug_ added, or the name in the binary's _.gnu_debuglink_. A dwz file is
 	found by its build ID too, or in _DIR/.dwz_.
 
+# COMPARING
+
+*diff* first brings both profiles to one length. If both know their duration and
+the time that a sample stands for, it compares CPU time per second, and makes up
+for lost samples. Otherwise, as for folded files, it compares shares of the
+samples, so that when one function grows the others shrink. The header says
+which. Neither shows that a job took longer: compare the durations for that.
+
+*Every percentage is of the whole of* _BEFORE_. A function that goes from 10% to
+16% has grown by 6%, and its ratio is 1.6. The column _After_ can add up to more
+than 100%.
+
+Functions are matched by name, whatever their binary and whether or not they are
+inlined. One without a symbol matches only within one build. *--focus* and
+*--ignore* apply to both sides first. A side without samples is an error.
+
+A change counts as sampling noise unless a G-test on its two counts rejects that
+at 1%, with the p-value bounded by exp(-G/2) and multiplied by the number of
+counts tested (Bonferroni). So of 100 comparisons of the same behaviour, at most
+about one shows any change. The test knows nothing of other differences between
+two runs, such as a cold cache or a busy host; leave room for those in the limit.
+
+[[ *Format*
+:< *Shows*
+|  report
+:  What grew, what shrank and what is noise, by self and by total time
+|  flamegraph
+:  Red where a stack's total grew, blue where it shrank, grey for noise; stronger for a larger ratio. The widths are those of either side.
+|  folded
+:  Each stack with its samples before and after, as they were counted
+
+*--fail-above* _PERCENT_
+	After writing the output, exit with 1 if a function's self or total time grew
+	beyond noise, and by more than _PERCENT_ of the whole of _BEFORE_. One line
+	on stderr names the function that grew most, by self time if any did.
+
 # VERIFYING
 
 An _edge_ is a distinct pair of a frame and the one below it. *verify*
@@ -395,6 +436,36 @@ app;_start;main;parse;helper_[i];read;ksys_read_[k] 42
 *\_[i]*, *\_[k]* and *\_[j]* are the marks. A *;* within a name becomes *:*.
 It is tested with _flamegraph.pl_ and speedscope.
 
+## flamegraph
+
+One HTML file that needs no network, and forbids itself to use one. The root is
+at the top, a box's width is its share of the samples, and the widest come first.
+Inlined, kernel and JIT frames have colours of their own. A box's details include
+the function's source line that is on the most stacks in the whole profile.
+Siblings that are too narrow to see share one grey box, which zooms like any other.
+
+The search takes text, or a regular expression if no name contains the text. It
+ignores case unless it has a capital. The matched share counts a sample once, and
+is of the threads that are chosen. With *--group-by* *process* or *unit*, those
+are what can be chosen.
+
+[[ *Key*
+:< *Does*
+|  Arrows
+:  Move to the caller, a callee or a neighbour
+|  Enter, or a click
+:  Zoom to the box
+|  Backspace
+:  Zoom out by one
+|  Escape
+:  Reset the zoom, then the search
+|  /
+:  Search
+|  b
+:  Switch between top down and bottom up
+|  t
+:  Switch between light and dark
+
 ## json
 
 Everything that the profile holds. Every other format can be made from it, also
@@ -494,6 +565,8 @@ An interpreter such as CPython shows its own functions, not the script's.
 # EXIT STATUS
 
 0 on success. Otherwise 1, with one line that names the cause and the remedy.
+
+*diff --fail-above* exits with 1 if a function grew by more than the limit.
 
 *verify* exits with 1 if an edge is impossible, or if it could check none.
 

@@ -3,14 +3,16 @@
  * `rows` has, by depth and from left to right, the boxes that are wide enough to see at the present zoom. Only
  * the rows in the window are painted, so the cost of a frame does not depend on the size of the profile. */
 "use strict";
+/* global bundle */
 /* exported Chart */
 
 const ROW_HEIGHT = 18;
 const BOX_WIDTH_MIN = 0.4;
+const BUNDLE_WIDTH_MIN = 2;
 const LABEL_WIDTH_MIN = 26;
 const LABEL_PADDING = 4;
 /* Rows below the window are laid out only while that is cheap. The others follow as it scrolls. */
-const LAYOUT_WORK_MAX = 500000;
+const LAYOUT_WORK_MAX = 200000;
 
 /**
  * Hue, the range of hues that tells neighbours apart, and saturation.
@@ -22,6 +24,7 @@ const TINTS = {
     kernel: [212, 16, 78],
     jit: [78, 24, 55],
     group: [220, 0, 10],
+    bundle: [220, 0, 10],
     truncated: [348, 0, 75],
     match: [292, 0, 85],
     grew: [4, 0, 85],
@@ -84,6 +87,7 @@ class Chart {
         this.rows = [];
         for (let above = /** @type {?Box} */ (box); above; above = above.parent) this.rows.push([above]);
         this.rows.reverse();
+        if (box.members) this.addVisible(box.members, this.rows[box.depth] = []);
         this.complete = false;
         this.layOut(LAYOUT_WORK_MAX);
         this.paint();
@@ -97,23 +101,34 @@ class Chart {
     }
 
     /**
+     * @param {Box[]} siblings widest first
+     * @param {Box[]} row
+     */
+    addVisible(siblings, row) {
+        const pixel = this.zoomed.width / this.width;
+        let n = 0;
+
+        while (n < siblings.length && siblings[n].width >= pixel * BOX_WIDTH_MIN) row.push(siblings[n++]);
+        if (n === siblings.length) return;
+
+        const last = siblings[siblings.length - 1];
+        const rest = last.offset + last.width - siblings[n].offset;
+        if (rest >= pixel * BUNDLE_WIDTH_MIN) row.push(bundle(siblings.slice(n)));
+    }
+
+    /**
      * Adds rows to well below the window, and then for as long as the budget lasts.
      * @param {number} budget
      */
     layOut(budget) {
         const {rows, tree, scroller} = this;
         const needed = (scroller.scrollTop + 2 * scroller.clientHeight) / ROW_HEIGHT;
-        const narrowest = this.zoomed.width * BOX_WIDTH_MIN / this.width;
         const limit = tree.work + budget;
 
         while (!this.complete && (rows.length < needed || tree.work < limit)) {
+            /** @type {Box[]} */
             const row = [];
-            for (const box of rows[rows.length - 1]) {
-                for (const child of tree.childrenOf(box)) {
-                    if (child.width < narrowest) break;
-                    row.push(child);
-                }
-            }
+            for (const box of rows[rows.length - 1]) this.addVisible(tree.childrenOf(box), row);
             if (row.length) rows.push(row);
             else this.complete = true;
         }
@@ -128,7 +143,7 @@ class Chart {
         const y = box.depth * ROW_HEIGHT - Math.round(this.scroller.scrollTop);
         const scale = this.width / this.zoomed.width;
 
-        if (box.depth <= this.zoomed.depth) return {x: 0, y, width: this.width};
+        if (box.width >= this.zoomed.width) return {x: 0, y, width: this.width};
         return {x: (box.offset - this.zoomed.offset) * scale, y, width: box.width * scale};
     }
 
@@ -179,7 +194,7 @@ class Chart {
 
         let colour = this.colours.get(func);
         if (!colour) {
-            colour = this.tint(func.kind, scatter(func.name), func.kind === "group" ? 0.35 : 0.7);
+            colour = this.tint(func.kind, scatter(func.name), ["group", "bundle"].includes(func.kind) ? 0.35 : 0.7);
             this.colours.set(func, colour);
         }
         return colour;

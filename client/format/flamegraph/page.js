@@ -177,6 +177,7 @@ class Page {
                 ["After", `${samplesText(box.samples[AFTER])}, ${percent(after)}`],
             ];
         }
+        if (box.members) return [["Together", this.shareText(box.width)]];
         if (this.bottomUp) return [[["Total", "Self"][box.depth] || "Through here", this.shareText(box.width)]];
         return [["Total", this.shareText(box.width)], ["Self", this.shareText(profile.self[tree.side][box.first])]];
     }
@@ -236,7 +237,7 @@ class Page {
      */
     neighbour(key) {
         const {current, rows, zoomed} = this.chart;
-        if (!current) return zoomed;
+        if (!current || !rows[current.depth].includes(current)) return rows[zoomed.depth][0];
         const row = rows[current.depth];
 
         if (key === "ArrowUp") return current.parent;
@@ -267,7 +268,7 @@ class Page {
         else if (onChart && (key === "Enter" || key === "Backspace")) {
             const box = (key === "Enter" ? chart.current : chart.zoomed.parent) || chart.zoomed;
             this.zoom(box);
-            this.moveTo(box);
+            this.moveTo(chart.rows[box.depth][0]);
         } else return false;
         return true;
     }

@@ -3,7 +3,7 @@
  * The profile stays in typed arrays. A box gets its children only when it is about to be drawn, which matters
  * most bottom up, where the whole tree would have a box for every frame of every stack. Nothing recurses. */
 "use strict";
-/* exported Profile, TopDown, BottomUp, BEFORE, AFTER */
+/* exported Profile, TopDown, BottomUp, bundle, BEFORE, AFTER */
 
 /**
  * What flamegraph.c writes. A table is its rows, one after the other, in one flat array.
@@ -185,7 +185,28 @@ class Box {
         this.width = 0;
         /** @type {?Box[]} widest first */
         this.children = null;
+        /** @type {?Box[]} the siblings that it stands for, if it is a bundle */
+        this.members = null;
     }
+}
+
+/**
+ * One box for neighbouring siblings that are too narrow to show. A gap would look like their parent's own time.
+ * @param {Box[]} members
+ */
+function bundle(members) {
+    const name = `${members.length.toLocaleString("en")} narrow frames`;
+    const box = new Box(members[0].parent, {name, kind: "bundle", binary: "", path: "", line: 0}, ROOT);
+
+    box.offset = members[0].offset;
+    box.members = members;
+    box.children = [];
+    for (const member of members) {
+        box.width += member.width;
+        box.samples[BEFORE] += member.samples[BEFORE];
+        box.samples[AFTER] += member.samples[AFTER];
+    }
+    return box;
 }
 
 class Tree {

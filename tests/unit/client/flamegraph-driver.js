@@ -133,8 +133,16 @@ const scenarios = {
         note("bottom up", hover(0.001, 1));
         note("lazy", page.chart.rows.length < 1000);
         mouse("click", 0.001, 1);
-        press("ArrowDown", ...Array(1001).fill("ArrowDown"));
-        note("root", shown("status"));
+        mouse("click", 0.5, 2);
+        element("scroller").scrollTop = 1003 * ROW_HEIGHT;
+        hover(0.5, 1002);
+        note("root", press("ArrowDown"));
+    },
+
+    narrow() {
+        note("bundle", hover(0.95, 3));
+        mouse("click", 0.95, 3);
+        note("member", hover(0.0002, 3));
     },
 
     diff() {

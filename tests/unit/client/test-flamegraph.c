@@ -210,6 +210,20 @@ Test(flamegraph, shows_100000_stacks_of_1000_frames) {
     assert_seen("root: app: 1 sample, 0.001%");
 }
 
+Test(flamegraph, frames_too_narrow_to_see_are_bundled_and_can_be_zoomed_to) {
+    char stack[32];
+
+    sketch_samples(profile, "main wide", 9000);
+    for (int i = 0; i < 1000; i++) {
+        snprintf(stack, sizeof(stack), "main thin%d", i);
+        sketch_samples(profile, stack, 1);
+    }
+    drive_profile("narrow");
+
+    assert_seen("bundle: 1,000 narrow frames Together 1,000 samples, 10.0%");
+    assert_seen("member: thin0 Total 1 sample, 0.010% Self 1 sample, 0.010% Binary app");
+}
+
 Test(flamegraph, diff_is_red_for_growth_blue_for_shrinkage_and_grey_for_noise) {
     _cleanup_(diff_deinit) Diff diff = {};
 

@@ -258,5 +258,6 @@ int format_flamegraph(const Profile *profile, const FormatOptions *options, Buff
 }
 
 int diff_format_flamegraph(const Diff *diff, Style style, Buffer *out) {
+    assert(diff);
     return put_page(out, &diff->tree, diff);
 }

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "proto/profile-wire.h"
 
+#define GLANCE_PATIENCE_US 250000
+
 static void set_numbers(json_object **object, const char *key, const U32Vec *numbers) {
     if (numbers->n == 0)
         return;
@@ -136,7 +138,11 @@ int session_fetch(Connection *connection, const char *id, Fetch fetch, Profile *
     if (fetch == FETCH_STOP_AND_KEEP)
         json_set_bool(&parameters, "keep", true);
 
-    int r = connection_send(connection, fetch == FETCH_DUMP ? "Dump" : "Stop", parameters, true);
+    if (fetch == FETCH_GLANCE)
+        json_set_u64(&parameters, "patience_us", GLANCE_PATIENCE_US);
+
+    int r = connection_send(connection, fetch == FETCH_DUMP || fetch == FETCH_GLANCE ? "Dump" : "Stop",
+                            parameters, true);
     if (r >= 0)
         r = receive_profile(connection, profile, ret_id);
     if (r >= 0)

@@ -22,6 +22,7 @@ typedef struct StartRequest {
 
 typedef enum Fetch {
     FETCH_DUMP,
+    FETCH_GLANCE, /* a dump that does without what is not ready soon */
     FETCH_STOP,
     FETCH_STOP_AND_KEEP,
 } Fetch;

@@ -318,8 +318,8 @@ are as in the report, each as a share of the samples and as CPU time; a star
 marks the order. The header has the rate, the samples, those lost and truncated,
 and the CPU use: the scheduler's figure for pids, otherwise "about" what the
 samples amount to. With no samples, the screen gives that CPU time, or the most
-that can have gone unseen. A refresh waits for the names of binaries that are
-new to the daemon; the header then says for how long.
+that can have gone unseen. On the screen, a binary that is new to the daemon
+may show as _file_+_offset_ until its names have been read.
 
 [[ *Key*
 :[ *Does*

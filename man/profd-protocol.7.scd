@@ -58,8 +58,10 @@ users' sessions by ID.
 	Reply when sampling has ended, or as soon as another call arrives on this
 	connection. With *more*, also report progress about twice a second.
 
-*Dump*(id?) -> (id, chunk)
-	Deliver the profile so far. Needs *more*.
+*Dump*(id?, patience_us?) -> (id, chunk)
+	Deliver the profile so far. Needs *more*. With _patience_us_, which counts as
+	50 ms at least, wait only that long for samples whose files are still being
+	read, and as long again for names. A later *Dump* has what this one lacked.
 
 *Stop*(id?, keep?) -> (id, chunk)
 	End sampling and deliver the profile. Needs *more*. After the last chunk the

@@ -55,7 +55,7 @@ static void put_title(Page *page, const Board *board) {
         page_printf(page, COLOUR_PLAIN, ", %s%s", short_span(duration_us).text,
                     is_part ? " since the reset" : "");
     if (board->n_overdue && !board->is_paused)
-        page_printf(page, COLOUR_YELLOW, "  waiting %" PRIu64 " s for names", board->n_overdue);
+        page_printf(page, COLOUR_YELLOW, "  waiting %" PRIu64 " s for the daemon", board->n_overdue);
     page_end_line(page);
 }
 

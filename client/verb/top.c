@@ -221,7 +221,9 @@ static bool wants_profile(const Top *top) {
 static int update(Top *top) {
     _cleanup_(profile_freep) Profile *profile = NULL;
 
-    int r = wants_profile(top) ? session_fetch(top->connection, top->id.text, FETCH_DUMP, &profile, NULL) : 0;
+    /* A screen is redrawn when names arrive. What has been printed stays, and so does the last screen. */
+    Fetch fetch = top->screen && !*top->ended ? FETCH_GLANCE : FETCH_DUMP;
+    int r = wants_profile(top) ? session_fetch(top->connection, top->id.text, fetch, &profile, NULL) : 0;
     top->board.n_overdue = 0;
     /* The user may have paused meanwhile. */
     if (r < 0 || !profile || !wants_profile(top))

@@ -1,7 +1,10 @@
 /* Dump and Stop: send a profile, a chunk whenever the client has taken the last. */
+#include "base/clock.h"
 #include "daemon/server/methods.h"
 #include "daemon/session/report.h"
 #include "proto/profile-wire.h"
+
+#define PATIENCE_MIN_US 50000
 
 typedef struct Delivery {
     Task task;
@@ -11,12 +14,15 @@ typedef struct Delivery {
     Profile *profile;
     ProfileEncoder encoder;
     Cursor frozen; /* instead of those three */
+    struct event *impatience;
     bool discards, sent;
 } Delivery;
 
 static void delivery_free(Task *task) {
     Delivery *delivery = CONTAINER_OF(task, Delivery, task);
 
+    if (delivery->impatience)
+        event_free(delivery->impatience);
     report_deinit(&delivery->report);
     profile_free(delivery->profile);
     session_unref(delivery->session);
@@ -60,6 +66,8 @@ static void send_next(Task *task) {
 static void on_reported(Report *report, Profile *profile) {
     Delivery *delivery = CONTAINER_OF(report, Delivery, report);
 
+    if (delivery->impatience)
+        event_del(delivery->impatience);
     delivery->profile = profile;
     delivery->encoder.profile = profile;
     if (profile)
@@ -79,6 +87,22 @@ static void on_admitted(Task *task) {
         report_start(&delivery->report, session);
 }
 
+static void on_impatience(int fd, short what, void *userdata) {
+    Delivery *delivery = userdata;
+
+    report_skip_wait(&delivery->report);
+}
+
+static void limit_waiting(Delivery *delivery, uint64_t patience_us) {
+    struct timeval interval =
+        timeval_from_ns(MIN(MAX(patience_us, PATIENCE_MIN_US), NS_PER_DAY / NS_PER_US) * NS_PER_US);
+
+    /* Without memory for this, the reply only takes longer. */
+    delivery->impatience = event_new(delivery->call->profiler->loop, -1, EV_PERSIST, on_impatience, delivery);
+    if (delivery->impatience)
+        event_add(delivery->impatience, &interval);
+}
+
 static void deliver(Call *call, Session *session, bool discards) {
     Delivery *delivery = malloc(sizeof(*delivery));
 
@@ -92,6 +116,8 @@ static void deliver(Call *call, Session *session, bool discards) {
                            .report.done = on_reported,
                            .discards = discards};
     call->task = &delivery->task;
+    if (json_get(call->parameters, "patience_us"))
+        limit_waiting(delivery, json_get_u64(call->parameters, "patience_us"));
 }
 
 void method_dump(Call *call) {

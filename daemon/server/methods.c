@@ -77,6 +77,7 @@ static const Field start_fields[] = {
     FIELD("attach", BOOL),
     {},
 };
+static const Field dump_fields[] = {FIELD("id", STRING), FIELD("patience_us", NUMBER), {}};
 static const Field stop_fields[] = {FIELD("id", STRING), FIELD("keep", BOOL), {}};
 static const Field id_fields[] = {FIELD("id", STRING), {}};
 static const Field interface_fields[] = {FIELD("interface", STRING), {}};
@@ -87,7 +88,7 @@ static const MethodEntry methods[] = {
     {VARLINK_INTERFACE ".GetInterfaceDescription", method_get_interface_description, interface_fields, false},
     {PROFD_INTERFACE ".Start", method_start, start_fields, false},
     {PROFD_INTERFACE ".Wait", method_wait, id_fields, false},
-    {PROFD_INTERFACE ".Dump", method_dump, id_fields, true},
+    {PROFD_INTERFACE ".Dump", method_dump, dump_fields, true},
     {PROFD_INTERFACE ".Stop", method_stop, stop_fields, true},
     {PROFD_INTERFACE ".Discard", method_discard, id_fields, false},
     {PROFD_INTERFACE ".List", method_list, no_fields, false},

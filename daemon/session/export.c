@@ -223,10 +223,21 @@ static void on_named(Lookup *lookup) {
         finish(export, 0);
 }
 
-void export_hurry(Export *export) {
+static void abandon_lookups(Export *export) {
     IDMAP_FOREACH(ModulePart, part, &export->parts)
-        if (part->lookup.job || part->lookup.refresh.list)
-            part->lookup.error = -ETIMEDOUT;
+        lookup_abandon(&part->lookup);
+    export->n_busy = 0;
+}
+
+void export_skip_names(Export *export) {
+    if (export->n_busy == 0)
+        return;
+    abandon_lookups(export);
+    finish(export, 0);
+}
+
+void export_hurry(Export *export) {
+    abandon_lookups(export);
     export->request.hurried = true;
     finish(export, 0);
 }

@@ -19,6 +19,9 @@ typedef struct ExportRequest {
 
 /* `done` may be called before this returns. Otherwise *handle is set, and must stay in place, until it is. */
 void export_start(const ExportRequest *request, Export **handle);
+/* Goes on without the names that it still waits for. A worker finishes what it has begun, for the next
+ * export. */
+void export_skip_names(Export *export);
 /* Calls `done` now, with the names that are known by now. */
 void export_hurry(Export *export);
 void export_cancel(Export **handle);

@@ -103,6 +103,13 @@ void report_start(Report *report, Session *session) {
         export(report, false);
 }
 
+void report_skip_wait(Report *report) {
+    if (report->export)
+        export_skip_names(report->export);
+    else if (report->session && list_contains(&report->session->reports, &report->link))
+        export(report, false);
+}
+
 void report_hurry(Report *report) {
     Session *session = report->session;
 

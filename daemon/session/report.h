@@ -18,6 +18,8 @@ typedef struct Report {
 
 /* `done` may be called before this returns. */
 void report_start(Report *report, Session *session);
+/* Gives up what it waits for at present: first the samples, then the names. */
+void report_skip_wait(Report *report);
 /* Calls `done` now, without the samples and names that it still waits for. */
 void report_hurry(Report *report);
 void report_deinit(Report *report);

@@ -7,9 +7,15 @@
  * turns. */
 #define BATCH_MAX 4096
 
-void lookup_deinit(Lookup *lookup) {
+void lookup_abandon(Lookup *lookup) {
+    if (lookup->job || lookup->refresh.list)
+        lookup->error = -ETIMEDOUT;
     job_cancel(&lookup->job);
     waiter_cancel(&lookup->refresh);
+}
+
+void lookup_deinit(Lookup *lookup) {
+    lookup_abandon(lookup);
     fd_set_deinit(&lookup->parcels);
     names_deinit(&lookup->names);
     charge_deinit(&lookup->names_memory);

@@ -32,6 +32,9 @@ int lookup_add(Lookup *lookup, uint64_t address);
 /* Returns true if `done` will be called, and false if it is done already. */
 bool lookup_start(Lookup *lookup);
 
+/* If it is not done, it fails with -ETIMEDOUT, without calling `done`. */
+void lookup_abandon(Lookup *lookup);
+
 static inline const Names *lookup_names(const Lookup *lookup) {
     return lookup->module->generated ? &lookup->names : &lookup->module->names;
 }

@@ -4,6 +4,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "proto/varlink.h"
 #include "tests/system/harness/ordeal.h"
 
 #define FUSE_FD 3
@@ -76,6 +77,26 @@ TEST_ORDEAL(bpf, faults, hung_worker_costs_the_names_of_one_file, "WorkerTimeout
     AWAIT(kill(naming.worker, 0) < 0, "the worker to be gone");
 
     check_chain(profile_run(naming.workload), "work_spin", BRIEF_MIN_SAMPLES, PLAIN_CHAIN);
+    workload_exit(naming.workload);
+}
+
+TEST_ORDEAL(bpf, faults, impatient_dump_does_without_a_hung_worker, "WorkerTimeout=1h") {
+    Naming naming = naming_freeze();
+    Connection *connection = connection_open(ALICE);
+    const char *chunks = "";
+    json_object *reply;
+
+    connection_send(connection,
+                    "{'method':'" PROFD_INTERFACE ".Dump','parameters':{'patience_us':1},'more':true}");
+    do {
+        reply = connection_receive(connection);
+        chunks = text_of("%s%s", chunks, json_object_get_string(reply));
+    } while (json_get_bool(reply, "continues"));
+    check_contains(chunks, "alices: names are missing");
+    connection_close(connection);
+
+    kill(naming.worker, SIGCONT);
+    check_chain(session_stop(ALICE, naming.id), "work_spin", BRIEF_MIN_SAMPLES, PLAIN_CHAIN);
     workload_exit(naming.workload);
 }
 

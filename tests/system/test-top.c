@@ -116,7 +116,7 @@ TEST_DAEMON(top, answers_keys_while_the_daemon_hangs_and_reports_its_death) {
     tmux_await(" lost, ");
 
     kill(daemon_process()->pid, SIGSTOP);
-    tmux_await(" s for names");
+    tmux_await(" s for the daemon");
     tmux_keys("Space");
     tmux_await("PAUSED");
     process_stop(daemon_process(), SIGKILL);

@@ -186,7 +186,7 @@ Test(flamegraph, hostile_names_stay_text) {
 Test(flamegraph, shows_100000_stacks_of_1000_frames) {
     ProfileFrame leaves[100], frame = sketch_frame(profile, "recurse");
     uint32_t trunk = PROFILE_NONE;
-    char name[16];
+    char name[32];
 
     for (int i = 0; i < 1000; i++)
         trunk = sketch_node(profile, trunk, frame);

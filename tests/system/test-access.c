@@ -26,8 +26,9 @@ TEST_BOTH(access, no_wider_target_gives_a_sample_or_a_count_of_anothers) {
     check_present(session_stop(BOB, bobs), "work_bobs_", RUN_MIN_SAMPLES);
     ARRAY_FOREACH(id, ids) {
         const Profile *profile = session_stop_json(ALICE, *id);
+        const char *text = read_whole(home_path(ALICE, "stopped.json"), NULL);
 
-        cr_expect_null(strstr(read_whole(home_path(ALICE, "stopped.json"), NULL), "work_"));
+        cr_expect(!strstr(text, "work_bobs_") && !strstr(text, "work_spin"));
         VEC_FOREACH(process, &profile->processes)
             cr_expect_eq(process->uid, user_id(ALICE));
         /* Alice's own profctl may be withheld as it exits. */

@@ -27,7 +27,8 @@ static void check_shell(void) {
     check_completes("profctl stop ni", "<stop><night:shift>");
     check_completes("profctl dump night:s", "<dump><night:shift>");
     check_completes("profctl top --comm x,od", "<x,odd $(name>");
-    tmux_keys("clear", "Enter", "profctl top -p ", "Tab", "Tab");
+    /* The first may only fill in the digits that all candidates share. */
+    tmux_keys("clear", "Enter", "profctl top -p ", "Tab", "Tab", "Tab");
     tmux_await(workload->pid);
     tmux_keys("C-e", "C-u");
     check_completes("profctl report -i saved\\ ", "<saved run.json>");

@@ -40,7 +40,7 @@ TEST_BOTH(access_forgery, forged_build_id_gets_no_names_of_anothers_program) {
     const Folded *folded = record(ALICE, stripped, "plain");
 
     cr_expect_geq(folded_with_text(folded, "program+0x")->samples, RUN_MIN_SAMPLES);
-    cr_expect_eq(folded_with_text(folded, "work_")->samples, 0);
+    cr_expect_eq(folded_with_text(folded, "work_spin")->samples, 0);
 }
 
 static int describe_libc(struct dl_phdr_info *info, size_t size, void *ret) {

@@ -149,7 +149,8 @@ TEST_DAEMON(jit, node_without_a_map_is_told_its_flag) {
 
 /* The JVM writes its map as it exits, and the profile is read after that. */
 static Process *profile_java(const char *frame_pointer, const char *tiers) {
-    require_program(build_path("tests/workloads/jit/Chain.class"));
+    if (access(build_path("tests/workloads/jit/Chain.class"), F_OK) < 0)
+        cr_skip_test("Needs javac when the tests are built.");
     install_built("tests/workloads/jit/Chain.class");
     Target target = sample(spawn(ALICE, require_program("/usr/bin/java"), frame_pointer, tiers, "-Xbatch",
                                  "-XX:-Inline", "-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions",

@@ -17,6 +17,9 @@
 static char directory[] = "/tmp/profctl-test-XXXXXX";
 static Profile *profile;
 static Buffer content;
+/* A delivery refers to these. */
+static Options options;
+static const char *output;
 
 static void set_up(void) {
     cr_redirect_stderr();
@@ -38,7 +41,9 @@ static void tear_down(void) {
 TestSuite(delivery, .init = set_up, .fini = tear_down);
 
 static int prepare(Delivery *delivery, const char *path, const char *format) {
-    Options options = {.outputs = {.items = &path, .n = 1}, .format = format ? format_by_name(format) : NULL};
+    output = path;
+    options =
+        (Options){.outputs = {.items = &output, .n = 1}, .format = format ? format_by_name(format) : NULL};
 
     return delivery_init(delivery, &options, "");
 }

@@ -75,9 +75,10 @@ install_packages() {
     ((${#missing[@]})) || return 0
 
     echo "do: Installing ${missing[*]}" >&2
-    # Lists that are absent or old would fail the installation; one broken source need not.
-    as_root "${apt[@]}" update >&2 || true
-    as_root "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+    # Lists that are absent or old would fail the installation; one broken source need not. Tasks that run side
+    # by side take turns, because apt does not wait for its lists.
+    as_root flock "$top/do" "${apt[@]}" update >&2 || true
+    as_root flock "$top/do" "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
 }
 
 # configure DIR [MESON OPTION...]

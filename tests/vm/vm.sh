@@ -6,7 +6,7 @@
 # it ran to its end, with that status.
 
 VM_CACHE=${top:?}/.cache/vm
-VM_TIMEOUT_SECONDS=600
+VM_TIMEOUT_SECONDS=1800
 
 # By Debian's name for the architecture.
 declare -A VM_CPU=([amd64]=x86_64 [arm64]=aarch64)

@@ -14,7 +14,7 @@ shopt -s extglob
 
 # run_test NAME [ARGUMENT]
 run_test() {
-    local name=$1${2:+:$2} status
+    local name=$1${2:+:$2} start=$SECONDS status
 
     # shellcheck disable=SC2053  # It is a pattern.
     [[ $name == ${VM_FILTER:-*} || $1 == package_installs_and_starts ]] || return 0
@@ -27,7 +27,7 @@ run_test() {
     status=$?
 
     if ((status == 0)); then
-        echo "[PASS] $name"
+        echo "[PASS] $name ($((SECONDS - start)) s)"
         echo "tap: ok - $name"
     else
         echo "[FAIL] $name"

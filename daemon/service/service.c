@@ -15,6 +15,7 @@
 
 /* Callbacks that activate one another, as a pool's queued jobs do, must not starve the rings. */
 #define CALLBACKS_PER_POLL_MAX 32
+#define DAEMON_NICE (-10)
 #define STATUS_INTERVAL_NS (10 * NS_PER_SEC)
 
 static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
@@ -133,6 +134,13 @@ static void raise_limit(int resource) {
         setrlimit(resource, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+/* A ring holds some tens of milliseconds of large stacks, and a busy host is just when they are wanted. A
+ * priority that somebody has chosen stays. */
+static void raise_priority(void) {
+    if (getpriority(PRIO_PROCESS, 0) == 0)
+        (void)setpriority(PRIO_PROCESS, 0, DAEMON_NICE);
+}
+
 int service_run(const ServicePaths *paths, Config *config) {
     _cleanup_(service_deinit) Service service = {.paths = paths, .config = config};
 
@@ -140,6 +148,7 @@ int service_run(const ServicePaths *paths, Config *config) {
     signal(SIGPIPE, SIG_IGN);
     raise_limit(RLIMIT_NOFILE);
     raise_limit(RLIMIT_MEMLOCK);
+    raise_priority();
     privileges_shed();
 
     int r = make_loop(&service);

@@ -1,5 +1,6 @@
 /* profd-worker: the only process that parses users' files. It is in its sandbox before it reads a byte. */
 #include <libelf.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -32,6 +33,10 @@ static int run(int argc, char **argv) {
 
     if (argc != 2 || parse_u64(argv[1], 1, INT64_MAX, &memory_bytes) < 0)
         return log_error_errno(EINVAL, "This is a helper that profd starts. Do not run it by hand.");
+
+    /* Users decide how much there is to parse, so it must not run at the daemon's priority. */
+    if (getpriority(PRIO_PROCESS, 0) < 0)
+        (void)setpriority(PRIO_PROCESS, 0, 0);
 
     int r = sandbox_enter(CHANNEL_FD, memory_bytes);
     if (r < 0)

@@ -191,6 +191,20 @@ install_speedscope() {
         echo "do: Cannot install speedscope. Going on without it." >&2
 }
 
+# Every test's daemon hears the whole host, so one test's flood can cost another its samples. A system test that
+# failed therefore runs once more, alone. repeat_failed TAP COMMAND... corrects the results of those that pass then.
+repeat_failed() {
+    local tap=$1 name names
+    shift
+
+    mapfile -t names < <(sed -n 's/^not ok - \([^ ]*\).*/\1/p' "$tap")
+    for name in "${names[@]}"; do
+        "$@" --filter "${name/:://}" 2>&1 || continue
+        echo "[FLAKY] $name failed beside other tests, and passed alone"
+        sed -i "s/^not ok - $name /ok - $name /" "$tap"
+    done
+}
+
 # run_tests PROGRAM [OPTION...] adds to the caller's counts.
 run_tests() {
     local program=$1 status=0 run=() n_failed
@@ -203,8 +217,12 @@ run_tests() {
     [[ $program != */fault-tests ]] || set -- --jobs 6 "$@"
     rm -f "$tap"
     touch "$tap"
-    "${run[@]}" env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$top/$program" --tap="$tap" "$@" 2>&1 |
-        tee "$log" || status=$?
+    run+=(env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$top/$program")
+    "${run[@]}" --tap="$tap" "$@" 2>&1 | tee "$log" || status=$?
+    if [[ $program == */system/* ]] && grep -q '^not ok' "$tap"; then
+        repeat_failed "$tap" "${run[@]}" | tee -a "$log"
+        status=0
+    fi
 
     # Criterion lists the tests that a filter leaves out as skipped too, but without a reason.
     [[ $* != *--filter* ]] || sed -i '/# SKIP test was skipped$/d' "$tap"

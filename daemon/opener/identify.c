@@ -208,7 +208,7 @@ int opener_identify(void *userdata, HelperCall *call) {
 int opener_identify_caller(void *userdata, HelperCall *call) {
     _cleanup_(closep) int dir_fd = procfs_open(cursor_u32(&call->request));
     _cleanup_(fd_set_deinit) FdSet namespaces = {};
-    TaskInfo info;
+    TaskInfo info = {};
 
     int r = dir_fd < 0 ? dir_fd : task_identify(dir_fd, &info);
     if (r < 0)

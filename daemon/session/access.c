@@ -134,8 +134,8 @@ const char *access_explain(Access access) {
         [ACCESS_GRANTED] = "",
         [ACCESS_UNKNOWN_TASK] = "its owner cannot be told. Try again.",
         [ACCESS_OTHER_CONTAINER] = "it is outside your container. Run profctl on the host.",
-        [ACCESS_OTHER_USER] = "it belongs to another user, and no Allow= rule grants it to you. Profile it "
-                              "as that user or as root, or ask for a rule in profd.conf.",
+        [ACCESS_OTHER_USER] =
+            "it belongs to another user, and no Allow= rule grants it. Ask for one, or use root.",
         [ACCESS_OTHER_IDS] =
             "its user and group ids are not all yours, as in a setuid program. Profile it as root.",
         [ACCESS_NOT_DUMPABLE] =

@@ -87,7 +87,7 @@ static int start_job(Generated *generated);
 
 static void on_found(void *userdata, Reply *reply) {
     Generated *generated = userdata;
-    _cleanup_(module_unrefp) Module *module = module_ref(generated->module);
+    _unused_ _cleanup_(module_unrefp) Module *module = module_ref(generated->module);
 
     if (reply->status >= 0)
         take_files(generated, reply);

@@ -86,7 +86,7 @@ TEST_NO_DAEMON(faults, helper_of_another_version_is_noticed) {
     install_program("daemon/profd", false);
     install_program("daemon/opener/profd-opener", false);
     install_program("daemon/worker/profd-worker", true);
-    write_text(temp_path("profd.conf"), QUIET_CONFIG);
+    write_text(temp_path("profd.conf"), "");
 
     Process *daemon = spawn(ROOT, temp_path("daemon/profd"), "--socket", daemon_socket(), "--state-dir",
                             temp_path("state"), "--config", temp_path("profd.conf"));

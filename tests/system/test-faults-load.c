@@ -96,6 +96,12 @@ TEST_ORDEAL(perf, faults, overflow_of_the_sample_ring_is_counted_and_passes, "")
     check_sample_ring_overflow("48k", 700);
 }
 
+static uint64_t samples_after_run(const char *id, Workload *workload) {
+    workload_run(workload);
+    return folded_with_comm(folded_printed(profctl(ALICE, "dump", id, "--format", "folded")), "unheard")
+        ->samples;
+}
+
 /* The second program starts while the ring is full, so no record tells of it. */
 static void check_model_ring_overflow(void) {
     Workload *flood = workload_start(ALICE, "remaps", 1);
@@ -115,7 +121,8 @@ static void check_model_ring_overflow(void) {
     cr_assert_eq(kill(daemon_process()->pid, SIGCONT), 0);
 
     AWAIT(status_figure("losses", "model_records") > n_lost, "the loss to be reported");
-    workload_run(unheard);
+    /* Other tests' floods make further gaps, across which the perf sampler withholds what it has. */
+    AWAIT(samples_after_run(id, unheard) >= 2 * BRIEF_MIN_SAMPLES, "samples after the gap");
     check_chain(folded_with_comm(session_stop(ALICE, id), "unheard"), "work_spin", BRIEF_MIN_SAMPLES,
                 PLAIN_CHAIN);
     workload_exit(flood);

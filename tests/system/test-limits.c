@@ -3,8 +3,7 @@
 #include "tests/system/harness/ordeal.h"
 
 #define TEST_LIMITED(name, settings)                                                                         \
-    TEST_CALLING(limits, name, daemon_start("bpf", QUIET_CONFIG "[Limits]\n" settings),                      \
-                 limits_##name##_body)                                                                       \
+    TEST_CALLING(limits, name, daemon_start("bpf", "[Limits]\n" settings), limits_##name##_body)             \
     static void limits_##name##_body(void)
 
 #define N_PROGRAMS 7
@@ -145,7 +144,7 @@ TEST_LIMITED(stack_beyond_the_users_rate_is_cut_with_that_cause, "MaxUserStackRa
     cr_expect_eq(folded_with_frame(folded_with_frame(stacks, "work_spin"), "main")->samples, 0);
     check_profiles_whole(BOB);
 
-    daemon_restart(QUIET_CONFIG "[Limits]\nMaxUserStackRate=9M");
+    daemon_restart("[Limits]\nMaxUserStackRate=9M");
     profile_counted(workload_install("workload"), "256k", BRIEF_MS, &stacks);
     cr_expect_gt(folded_with_frame(folded_with_frame(stacks, "work_spin"), "main")->samples, 0);
 }

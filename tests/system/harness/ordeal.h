@@ -12,9 +12,6 @@
 #define BRIEF_MS 100
 #define BRIEF_MIN_SAMPLES 40
 
-/* The recorder would take memory and open files of its own accord. */
-#define QUIET_CONFIG "[Recorder]\nFrequency=0\n"
-
 /* The settings are those of [Limits]. Whatever the body starts, it must end, or make leave the daemon alone.
  */
 #define TEST_ORDEAL(sampler, suite, name, limits)                                                            \
@@ -22,7 +19,7 @@
     static void suite##_##name##_##sampler##_frame(void) {                                                   \
         ordeal_run(suite##_##name##_##sampler##_fault);                                                      \
     }                                                                                                        \
-    TEST_CALLING(suite, name##_##sampler, daemon_start(#sampler, QUIET_CONFIG "[Limits]\n" limits),          \
+    TEST_CALLING(suite, name##_##sampler, daemon_start(#sampler, "[Limits]\n" limits),                       \
                  suite##_##name##_##sampler##_frame)                                                         \
     static void suite##_##name##_##sampler##_fault(void)
 

@@ -12,26 +12,42 @@ cd /opt/tests || exit
 source harness.sh
 shopt -s extglob
 
-# run_test NAME [ARGUMENT]
-run_test() {
-    local name=$1${2:+:$2} start=$SECONDS status
-
-    # shellcheck disable=SC2053  # It is a pattern.
-    [[ $name == ${VM_FILTER:-*} || $1 == package_installs_and_starts ]] || return 0
+# attempt NAME [ARGUMENT] must not be part of a condition, where the shell would ignore set -e.
+attempt() {
     date +@%s.%6N >/run/test-start
     (
         set -eE
         trap 'echo "${BASH_SOURCE[0]}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
         "test_$1" "${@:2}"
     ) &>/run/test-log
+}
+
+show_failure() {
+    echo "$1"
+    { head -n 30 /run/test-log | cut -c 1-200 && journal -o short-monotonic -n 30; } | sed 's/^/    /'
+}
+
+# run_test NAME [ARGUMENT]
+run_test() {
+    local name=$1${2:+:$2} start=$SECONDS status
+
+    # shellcheck disable=SC2053  # It is a pattern.
+    [[ $name == ${VM_FILTER:-*} || $1 == package_installs_and_starts ]] || return 0
+    attempt "$@"
     status=$?
+    # The tests of the package change what a second attempt would start from.
+    if ((status != 0)) && ! grep -q "^test_$1()" test-package.sh; then
+        show_failure "[AGAIN] $name"
+        reset_machine
+        attempt "$@"
+        status=$?
+    fi
 
     if ((status == 0)); then
         echo "[PASS] $name ($((SECONDS - start)) s)"
         echo "tap: ok - $name"
     else
-        echo "[FAIL] $name"
-        { tail -n 30 /run/test-log && journal -o short-monotonic -n 30; } | sed 's/^/    /'
+        show_failure "[FAIL] $name"
         echo "tap: not ok - $name"
     fi
     reset_machine

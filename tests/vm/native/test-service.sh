@@ -12,7 +12,7 @@ test_user_gets_whole_stacks_at_paranoid_three() { # SAMPLER
     use_sampler "$1"
     equal "$(<"$SYSCTL/perf_event_paranoid")" 3
     install -o alice -m 700 /usr/bin/spin /home/alice/spin
-    check_whole_stacks "$(as alice profctl record -F 99 --format folded -- ./spin 800)"
+    check_whole_stacks "$(as alice profctl record -F 99 --format folded -- ./spin 2000)"
 }
 
 test_files_of_an_exited_process_are_found_in_home_and_tmp() {

@@ -27,8 +27,9 @@ TestSuite(file, .init = enter_scratch, .fini = remove_scratch);
 
 Test(file, reads_up_to_the_limit_and_refuses_one_byte_more) {
     _cleanup_(buffer_deinit) Buffer contents = {};
-    static const char bytes[50000] = {[49999] = 'z'};
+    static char bytes[50000];
 
+    bytes[sizeof(bytes) - 1] = 'z';
     cr_assert_eq(file_replace("f", 0600, false, bytes, sizeof(bytes)), 0);
     buffer_put_text(&contents, "x");
     cr_assert_eq(file_read(AT_FDCWD, "f", sizeof(bytes), &contents), 0);

@@ -62,8 +62,11 @@ static int read_container(int dir_fd, uid_t files_owner, Identity *identity) {
     _cleanup_(closep) int ns_fd = open_container(dir_fd);
     uid_t owner;
 
+    /* A security module may close a task even to us. It exists all the same. */
+    if (ns_fd == -EACCES || ns_fd == -EPERM)
+        identity->flags &= ~(uint32_t)IDENTITY_DUMPABLE;
     if (ns_fd < 0)
-        return ns_fd == -EALREADY ? 0 : ns_fd;
+        return ns_fd == -EALREADY || ns_fd == -EACCES || ns_fd == -EPERM ? 0 : ns_fd;
     identity->user_ns = inode_at(ns_fd, "");
 
     /* The files of a task that is not dumpable belong to the root of its memory's namespace. */
@@ -213,6 +216,9 @@ int opener_identify_caller(void *userdata, HelperCall *call) {
     int r = dir_fd < 0 ? dir_fd : task_identify(dir_fd, &info);
     if (r < 0)
         return r;
+    /* A caller whose namespace is closed to us must not pass for one of the host. */
+    if (inode_at(AT_FDCWD, "/proc/self/ns/user") && !inode_at(dir_fd, "ns/user"))
+        return -EACCES;
     buffer_put(&call->reply, &info, sizeof(info));
     if (!info.identity.user_ns && !info.identity.nested[0].pid_ns)
         return 0;

@@ -72,3 +72,8 @@ TEST_DAEMON(bad_input, session_of_another_user_is_out_of_reach) {
     check_refusal(profctl(ALICE, "stop", id), 1, "session");
     cr_expect_null(json_get(session_describe(BOB, id), "ended"));
 }
+
+/* On some hosts not even root may look into it. */
+TEST_DAEMON(bad_input, init_is_another_users_process_not_a_missing_one) {
+    check_refusal(profctl(ALICE, "start", "--pid", "1"), 1, "another user");
+}

@@ -141,24 +141,20 @@ int model_map(Model *model, const Process *process, AddressSpace **space, const 
     return charge_set(&origin->charge, origin_size_bytes(origin)) < 0 ? -E2BIG : 0;
 }
 
-static bool is_between_exec_and_first_map(const Process *process) {
-    return process->complete && process->n_execs && !process->space;
-}
-
 /* The exec of a setuid or unreadable program makes an exit record too, before the program is mapped. Nobody
  * is told of such a one, since the next record will most likely take it back. */
 static void apply_exit(Model *model, Process *process, const Record *record) {
     process_end_thread(process, record->tid);
     if (!process->complete || process->n_live_threads || process->exited_ns)
         return;
-    if (is_between_exec_and_first_map(process))
+    if (process_is_executing(process))
         enter_exited_list(model, process, record->time_ns);
     else
         model_mark_exited(model, process, record->time_ns);
 }
 
 static int apply_map(Model *model, Process *process, const Record *record) {
-    if (process->exited_ns && is_between_exec_and_first_map(process)) {
+    if (process->exited_ns && process_is_executing(process)) {
         list_remove(&model->exited, &process->exited_link);
         process->exited_ns = 0;
         if (process_set_thread(process, record->tid, process->comm) < 0)

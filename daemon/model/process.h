@@ -54,6 +54,11 @@ void process_drop_exited_threads(Process *process);
 /* The thread's name, or the process's if the thread is unknown. */
 const char *process_thread_comm(const Process *process, uint32_t tid);
 
+/* Between its exec record and its first mapping, when an exit record may be a false one. */
+static inline bool process_is_executing(const Process *process) {
+    return process->complete && process->n_execs && !process->space;
+}
+
 /* Forgets the threads and the address space. */
 void process_reset(Process *process, bool complete);
 

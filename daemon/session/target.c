@@ -159,7 +159,8 @@ static bool has_named_thread(const Target *target, const Process *process) {
 bool target_is_alive(const Target *target, const Model *model) {
     IDMAP_FOREACH(Member, member, &target->members) {
         const Process *process = idmap_get(&model->processes, member->pid);
-        if (process && !process->exited_ns && has_named_thread(target, process))
+        if (process &&
+            (process_is_executing(process) || (!process->exited_ns && has_named_thread(target, process))))
             return true;
     }
     return !target->has_family;

@@ -157,6 +157,9 @@ const scenarios = {
 /** @param {string} scenario */
 function drive(scenario) {
     try {
+        /* The window may not have its size yet, and the page would hear of that only after this script. */
+        document.body.style.cssText = "width: 1200px; height: 700px";
+        page.zoom(page.chart.zoomed);
         scenarios[scenario]();
     } catch (error) {
         note("error", error);

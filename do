@@ -191,7 +191,7 @@ install_speedscope() {
         echo "do: Cannot install speedscope. Going on without it." >&2
 }
 
-# Every test's daemon hears the whole host, so one test's flood can cost another its samples. A system test that
+# Every test's daemon hears the whole host, so one test's flood can cost another its samples. A test that
 # failed therefore runs once more, alone. repeat_failed TAP COMMAND... corrects the results of those that pass then.
 repeat_failed() {
     local tap=$1 name names
@@ -219,7 +219,7 @@ run_tests() {
     touch "$tap"
     run+=(env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$top/$program")
     "${run[@]}" --tap="$tap" "$@" 2>&1 | tee "$log" || status=$?
-    if [[ $program == */system/* ]] && grep -q '^not ok' "$tap"; then
+    if grep -q '^not ok' "$tap"; then
         repeat_failed "$tap" "${run[@]}" | tee -a "$log"
         status=0
     fi

@@ -25,8 +25,8 @@ then does not start, or on a reload keeps its old settings and reports that in
 *profctl status --check*. An unknown section, and a user or group that the host
 does not have, only cause a warning.
 
-A reload applies to running sessions too. *Sampler=*, the two keys for open files
-and the two for workers need a restart.
+A reload applies to running sessions too. Only *Sampler=* needs a restart, and a
+worker that is already running keeps its memory limit.
 
 # [Daemon]
 

@@ -4,6 +4,11 @@
 #include "proto/profile.h"
 #include "proto/schema.h"
 
+const char *const gap_cause_names[GAP_CAUSE_COUNT] = {
+    [GAP_NOT_RECORDED] = "not-recorded",
+    [GAP_DROPPED] = "dropped",
+};
+
 const char *const frame_kind_names[FRAME_KIND_COUNT] = {
     [FRAME_NATIVE] = "native",
     [FRAME_KERNEL] = "kernel",

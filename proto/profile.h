@@ -91,6 +91,19 @@ typedef struct ProfileNote {
     ProfileString text; /* one sentence about something that limits this profile */
 } ProfileNote;
 
+typedef enum GapCause {
+    GAP_NOT_RECORDED, /* nothing was sampled, or it could not be stored */
+    GAP_DROPPED,      /* some user's samples have given way to newer ones; others' may be there */
+    GAP_CAUSE_COUNT,
+} GapCause;
+
+/* A time within a profile's span for which the recorder lacks samples. They are in order of time. */
+typedef struct ProfileGap {
+    uint64_t start_us; /* since the epoch */
+    uint64_t duration_us;
+    uint32_t cause; /* GapCause */
+} ProfileGap;
+
 typedef struct ProfileInfo {
     ProfileString host;
     ProfileString kernel;
@@ -103,6 +116,7 @@ typedef struct ProfileInfo {
     uint64_t period;      /* what one sample stands for; 0 if unknown */
     uint64_t start_us;    /* since the epoch; 0 if unknown */
     uint64_t duration_us;
+    uint32_t recorded;       /* it is from the recorder, not from a session */
     uint32_t has_target_cpu; /* whether the next one was measured */
     uint64_t target_cpu_us;  /* the target's CPU time in that span, as the scheduler counted it */
     uint64_t lost;           /* samples that were taken but did not arrive */
@@ -114,6 +128,7 @@ typedef struct Profile {
     ProfileInfo info;
     StringTable strings;
     VEC(ProfileNote) notes;
+    VEC(ProfileGap) gaps;
     VEC(ProfileFile) files;
     VEC(ProfileProcess) processes;
     VEC(ProfileThread) threads;
@@ -125,7 +140,7 @@ typedef struct Profile {
 
     /* These know only the rows that came through profile_add_*(), not those of a decoded profile. */
     struct {
-        Index notes, files, processes, threads, sources, frames, nodes, stacks, timeline;
+        Index notes, gaps, files, processes, threads, sources, frames, nodes, stacks, timeline;
     } indices;
 } Profile;
 
@@ -135,6 +150,7 @@ typedef struct ProfileTotals {
     uint64_t by_truncation[TRUNCATION_COUNT];
 } ProfileTotals;
 
+extern const char *const gap_cause_names[GAP_CAUSE_COUNT];
 extern const char *const frame_kind_names[FRAME_KIND_COUNT];
 extern const char *const frame_role_names[FRAME_ROLE_COUNT];
 

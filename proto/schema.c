@@ -15,6 +15,7 @@ static const Column info_columns[] = {
     {FIELD(ProfileInfo, period)},
     {FIELD(ProfileInfo, start_us)},
     {FIELD(ProfileInfo, duration_us)},
+    {FIELD(ProfileInfo, recorded), .type = COLUMN_FLAG},
     {FIELD(ProfileInfo, target), .type = COLUMN_STRING},
     {FIELD(ProfileInfo, has_target_cpu), .type = COLUMN_FLAG},
     {FIELD(ProfileInfo, target_cpu_us)},
@@ -27,6 +28,13 @@ static const Column info_columns[] = {
 
 static const Column notes_columns[] = {
     {FIELD(ProfileNote, text), .type = COLUMN_STRING},
+    {},
+};
+
+static const Column gaps_columns[] = {
+    {FIELD(ProfileGap, start_us)},
+    {FIELD(ProfileGap, duration_us)},
+    {FIELD(ProfileGap, cause), ENUM(gap_cause_names)},
     {},
 };
 
@@ -97,6 +105,7 @@ static const Column timeline_columns[] = {
 
 const Table profile_tables[TABLE_COUNT] = {
     [TABLE_NOTES] = {TABLE(notes)},
+    [TABLE_GAPS] = {TABLE(gaps)},
     [TABLE_FILES] = {TABLE(files)},
     [TABLE_PROCESSES] = {TABLE(processes)},
     [TABLE_THREADS] = {TABLE(threads)},

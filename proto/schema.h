@@ -7,6 +7,7 @@
 /* In an order in which every table refers only to itself and to earlier ones. */
 typedef enum TableId {
     TABLE_NOTES,
+    TABLE_GAPS,
     TABLE_FILES,
     TABLE_PROCESSES,
     TABLE_THREADS,

@@ -1,5 +1,6 @@
 #include "daemon/session/export.h"
 #include "daemon/symbol/lookup.h"
+#include "proto/profile-copy.h"
 
 /* A profile of many broken files is not made of notes. */
 #define FILE_NOTES_MAX 20
@@ -77,10 +78,6 @@ static int export_module(ModulePart *part, Profile *profile) {
     return add_file(profile, module->path, binary ? binary->build_id : "", &part->file);
 }
 
-static int copy_string(const Profile *from, ProfileString *string, Profile *to) {
-    return profile_add_string(to, profile_string(from, *string), string);
-}
-
 static int fill_kernel_frame(const Export *export, const TallyFrame *row, Profile *profile,
                              ProfileFrame *frame) {
     const Profile *rows = export->request.tally->rows;
@@ -91,7 +88,7 @@ static int fill_kernel_frame(const Export *export, const TallyFrame *row, Profil
         frame->address = 0;
         frame->role = FRAME_RETURN;
     }
-    if (source.function && (copy_string(rows, &source.function, profile) < 0 ||
+    if (source.function && (profile_copy_string(rows, &source.function, profile) < 0 ||
                             profile_add_source(profile, &source, &frame->source) < 0))
         return -ENOMEM;
     snprintf(path, sizeof(path), "[%s]",
@@ -118,17 +115,6 @@ static int export_frame(const Export *export, const TallyFrame *row, Profile *pr
                                        : fill_user_frame(export, from->owner, profile, &frame);
 
     return r < 0 ? r : profile_add_frame(profile, &frame, ret);
-}
-
-static int export_thread(const Profile *rows, uint32_t *number, Profile *profile) {
-    ProfileThread thread = rows->threads.items[*number];
-    ProfileProcess process = rows->processes.items[thread.process];
-
-    if (copy_string(rows, &process.comm, profile) < 0 || copy_string(rows, &process.unit, profile) < 0 ||
-        copy_string(rows, &process.cgroup, profile) < 0 || copy_string(rows, &thread.comm, profile) < 0 ||
-        profile_add_process(profile, &process, &thread.process) < 0)
-        return -ENOMEM;
-    return profile_add_thread(profile, &thread, number);
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -170,7 +156,7 @@ static int export_row(const Export *export, size_t i) {
 
     ProfileStack stack = export->stacks.items[i - export->n_nodes];
     stack.node = stack.node == PROFILE_NONE ? PROFILE_NONE : nodes[stack.node];
-    int r = export_thread(tally->rows, &stack.thread, export->profile);
+    int r = profile_copy_thread(tally->rows, &stack.thread, export->profile);
     return r < 0 ? r : profile_add_stack(export->profile, &stack, number);
 }
 

@@ -11,7 +11,8 @@ typedef struct ExportRequest {
     struct event_base *loop; /* optional: with it, a large profile is built over many turns */
     uint32_t account;
     bool kernel_addresses;
-    bool hurried; /* take only the names that are known already */
+    bool symbols_only; /* no inlined functions, files or lines: DWARF is not read */
+    bool hurried;      /* take only the names that are known already */
     /* Takes over the profile, which is NULL if memory is out. The Export is gone by then. */
     void (*done)(void *userdata, Profile *profile);
     void *userdata;

@@ -25,7 +25,7 @@ static void set_names(json_object **object, const char *key, const StringVec *na
     json_set(object, key, array);
 }
 
-static json_object *target_to_json(const Target *target) {
+json_object *target_to_json(const Target *target) {
     json_object *json = json_object_new_object();
 
     set_numbers(&json, "pids", &target->pids);
@@ -128,26 +128,35 @@ static int receive_profile(Connection *connection, Profile *profile, SessionId *
     return ret_id ? id_from_json(reply, ret_id) : 0;
 }
 
-int session_fetch(Connection *connection, const char *id, Fetch fetch, Profile **ret, SessionId *ret_id) {
+static int fetch_profile(Connection *connection, const char *method, json_object *parameters, Profile **ret,
+                         SessionId *ret_id) {
     _cleanup_(profile_freep) Profile *profile = NULL;
 
+    int r = connection_send(connection, method, parameters, true);
+    if (r < 0)
+        return r;
     if (profile_new(&profile) < 0)
         return log_oom();
 
-    json_object *parameters = id_to_json(id);
-    if (fetch == FETCH_STOP_AND_KEEP)
-        json_set_bool(&parameters, "keep", true);
-
-    if (fetch == FETCH_GLANCE)
-        json_set_u64(&parameters, "patience_us", GLANCE_PATIENCE_US);
-
-    int r = connection_send(connection, fetch == FETCH_DUMP || fetch == FETCH_GLANCE ? "Dump" : "Stop",
-                            parameters, true);
-    if (r >= 0)
-        r = receive_profile(connection, profile, ret_id);
+    r = receive_profile(connection, profile, ret_id);
     if (r >= 0)
         *ret = TAKE_PTR(profile);
     return r;
+}
+
+int session_fetch(Connection *connection, const char *id, Fetch fetch, Profile **ret, SessionId *ret_id) {
+    json_object *parameters = id_to_json(id);
+
+    if (fetch == FETCH_STOP_AND_KEEP)
+        json_set_bool(&parameters, "keep", true);
+    if (fetch == FETCH_GLANCE)
+        json_set_u64(&parameters, "patience_us", GLANCE_PATIENCE_US);
+    return fetch_profile(connection, fetch == FETCH_DUMP || fetch == FETCH_GLANCE ? "Dump" : "Stop",
+                         parameters, ret, ret_id);
+}
+
+int session_recall(Connection *connection, json_object *parameters, Profile **ret) {
+    return fetch_profile(connection, "Recall", parameters, ret, NULL);
 }
 
 int session_discard(Connection *connection, const char *id) {

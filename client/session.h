@@ -27,6 +27,9 @@ typedef enum Fetch {
     FETCH_STOP_AND_KEEP,
 } Fetch;
 
+/* NULL is a failed allocation. */
+json_object *target_to_json(const Target *target);
+
 /* Shows the daemon's warnings. */
 int session_start(Connection *connection, StartRequest request, SessionId *ret);
 /* Only sends the call. Its replies report progress, and the last one the end of sampling. */
@@ -34,3 +37,5 @@ int session_begin_wait(Connection *connection, const char *id);
 /* ret_id may be NULL. */
 int session_fetch(Connection *connection, const char *id, Fetch fetch, Profile **ret, SessionId *ret_id);
 int session_discard(Connection *connection, const char *id);
+/* A profile from the recorder. Takes over the parameters of Recall. */
+int session_recall(Connection *connection, json_object *parameters, Profile **ret);

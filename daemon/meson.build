@@ -23,7 +23,7 @@ libdaemon = static_library('daemon',
   'session/audit.c', 'session/freeze.c', 'session/survey.c', 'session/target.c', 'session/vault.c',
   'service/privileges.c', 'service/reload.c', 'service/service.c',
   'symbol/binary.c', 'symbol/catalog.c', 'symbol/kernel.c', 'symbol/lookup.c', 'symbol/module.c',
-  'symbol/generated.c', 'symbol/names.c', 'symbol/search.c',
+  'symbol/generated.c', 'symbol/names.c', 'symbol/ranges.c', 'symbol/search.c',
   dependencies: daemon_deps,
 )
 daemon_dep = declare_dependency(link_with: libdaemon, dependencies: daemon_deps)

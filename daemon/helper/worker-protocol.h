@@ -27,6 +27,15 @@ typedef enum WorkerOperation {
      * perf map, its jitdump, or both, which may have grown since the last request. */
     WORKER_NAME_GENERATED,
 
+    /* As WORKER_NAME, from symbol tables alone. Reply: string note, then for each address that the answer
+     * before does not cover: u64 first and u64 last of the addresses around it that have the same answer,
+     * string function (empty for no name). */
+    WORKER_NAME_RANGES,
+
+    /* As WORKER_NAME_GENERATED, for one who will ask again and again: the worker keeps a perf map, and next
+     * time reads only what has been appended. */
+    WORKER_FOLLOW_GENERATED,
+
     WORKER_OPERATION_COUNT,
 } WorkerOperation;
 

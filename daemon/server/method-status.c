@@ -118,6 +118,7 @@ void method_get_status(Call *call) {
     pool_usage(profiler->openers, &helpers);
     pool_usage(profiler->catalog->store.inspectors, &helpers);
     pool_usage(profiler->catalog->store.namers, &helpers);
+    pool_usage(profiler->catalog->store.symbol_namers, &helpers);
     LIST_FOREACH(Session, session, &profiler->sessions.all, link)
         n_sessions += viewer_controls(call->viewer, profiler->config, session->viewer);
 

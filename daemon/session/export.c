@@ -73,7 +73,8 @@ static int export_module(ModulePart *part, Profile *profile) {
                  store_describe_failure(part->lookup.error));
     if (note_problem(profile, module, binary ? binary->note : "") < 0 ||
         note_problem(profile, module, module->note) < 0 ||
-        note_problem(profile, module, part->lookup.note) < 0 || note_problem(profile, module, failure) < 0)
+        note_problem(profile, module, lookup_note(&part->lookup)) < 0 ||
+        note_problem(profile, module, failure) < 0)
         return -ENOMEM;
     return add_file(profile, module->path, binary ? binary->build_id : "", &part->file);
 }
@@ -104,7 +105,7 @@ static int fill_user_frame(const Export *export, const Module *module, Profile *
     frame->file = part->file;
     if (module->binary)
         frame->function_address = unwind_table_function(module->binary->table, address);
-    return names_export(lookup_names(&part->lookup), address, profile, &frame->source);
+    return lookup_export(&part->lookup, address, profile, &frame->source);
 }
 
 static int export_frame(const Export *export, const TallyFrame *row, Profile *profile, uint32_t *ret) {
@@ -237,9 +238,11 @@ static int want_name(Export *export, const Frame *frame) {
             free(part);
             return -ENOMEM;
         }
-        *part = (ModulePart){
-            .lookup = {.module = frame->owner, .account = export->request.account, .done = on_named},
-            .export = export};
+        *part = (ModulePart){.lookup = {.module = frame->owner,
+                                        .account = export->request.account,
+                                        .symbols_only = export->request.symbols_only,
+                                        .done = on_named},
+                             .export = export};
     }
     return lookup_add(&part->lookup, frame_lookup_address(frame->address, frame->role));
 }

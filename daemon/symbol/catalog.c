@@ -6,6 +6,7 @@
 #include "daemon/symbol/search.h"
 
 #define IDLE_MODULE_NS (10 * NS_PER_MINUTE)
+#define SYMBOL_NAMER_IDLE_NS NS_PER_MINUTE
 /* A file that could not be read is tried again for a sample this much later. */
 #define RETRY_NS (2 * NS_PER_SEC)
 #define RETRY_AFTER_STALL_NS NS_PER_MINUTE
@@ -275,6 +276,7 @@ void catalog_configure(Catalog *catalog, const Config *config) {
     store->memory.total_limit = config->symbol_bytes;
     pool_set_limits(store->inspectors, config->worker_timeout_ns, config->worker_memory_bytes);
     pool_set_limits(store->namers, config->worker_timeout_ns, config->worker_memory_bytes);
+    pool_set_limits(store->symbol_namers, config->worker_timeout_ns, config->worker_memory_bytes);
 }
 
 int catalog_new(struct event_base *loop, const Config *config, Model *model, Pool *openers, Catalog **ret) {
@@ -304,6 +306,9 @@ int catalog_new(struct event_base *loop, const Config *config, Model *model, Poo
     int r = pool_new(loop, &workers, &catalog->store.inspectors);
     if (r >= 0)
         r = pool_new(loop, &workers, &catalog->store.namers);
+    workers.idle_ns = SYMBOL_NAMER_IDLE_NS;
+    if (r >= 0)
+        r = pool_new(loop, &workers, &catalog->store.symbol_namers);
     if (r < 0)
         return r;
     catalog_configure(catalog, config);
@@ -326,6 +331,7 @@ void catalog_free(Catalog *catalog) {
     gate_deinit(&catalog->resolutions);
     pool_free(store->inspectors);
     pool_free(store->namers);
+    pool_free(store->symbol_namers);
     if (catalog->tick)
         event_free(catalog->tick);
     free(catalog);

@@ -22,10 +22,19 @@ void lookup_deinit(Lookup *lookup) {
     vec_deinit(&lookup->addresses);
 }
 
+static bool wants_ranges(const Lookup *lookup) {
+    return lookup->symbols_only && !lookup->module->generated;
+}
+
+static bool is_known(const Lookup *lookup, uint64_t address) {
+    return wants_ranges(lookup) ? named_ranges_find(&lookup->module->ranges, address) != NULL
+                                : names_has(&lookup->module->names, address);
+}
+
 int lookup_add(Lookup *lookup, uint64_t address) {
     const Module *module = lookup->module;
 
-    if (!module->generated && (!module->parcels.n || names_has(&module->names, address)))
+    if (!module->generated && (!module->parcels.n || is_known(lookup, address)))
         return 0;
     return VEC_PUSH(&lookup->addresses, address);
 }
@@ -50,22 +59,48 @@ static int charge_batch(Lookup *lookup, size_t reply_bytes) {
         return 0;
     if (!charge->amount)
         *charge = charge_of(&module->store->memory, payer(lookup));
-    return charge_set(charge, names_size_bytes(lookup_names(lookup)) + reply_bytes) < 0 ? -ENOBUFS : 0;
+
+    size_t held_bytes = module->generated ? names_size_bytes(&lookup->names) : module_names_bytes(module);
+    return charge_set(charge, held_bytes + reply_bytes) < 0 ? -ENOBUFS : 0;
+}
+
+char *lookup_note(Lookup *lookup) {
+    if (lookup->module->generated)
+        return lookup->note;
+    return lookup->symbols_only ? lookup->module->ranges_note : lookup->module->names_note;
+}
+
+static int read_batch(Lookup *lookup, Cursor *reply) {
+    Module *module = lookup->module;
+    const uint64_t *addresses = lookup->addresses.items + lookup->n_named;
+    size_t n = lookup->n_asked - lookup->n_named;
+    int r = 0;
+
+    lookup->n_named += n;
+    if (wants_ranges(lookup))
+        return named_ranges_read(&module->ranges, addresses, n, reply);
+    for (size_t i = 0; r >= 0 && i < n; i++)
+        r = names_read(module->generated ? &lookup->names : &module->names, addresses[i], reply);
+    return r;
+}
+
+static WorkerOperation operation_of(const Lookup *lookup) {
+    if (lookup->module->generated)
+        return lookup->symbols_only ? WORKER_FOLLOW_GENERATED : WORKER_NAME_GENERATED;
+    return lookup->symbols_only ? WORKER_NAME_RANGES : WORKER_NAME;
 }
 
 static void ask_next(Lookup *lookup, int error);
 
 static void on_named(void *userdata, Reply *reply) {
     Lookup *lookup = userdata;
-    Module *module = lookup->module;
     const char *note = cursor_string(&reply->payload);
     int r = reply->status < 0 ? reply->status : charge_batch(lookup, reply->payload.left);
 
     if (*note)
-        text_copy(module->generated ? lookup->note : module->note, NOTE_MAX_BYTES, note);
-    while (r >= 0 && lookup->n_named < lookup->n_asked)
-        r = names_read(module->generated ? &lookup->names : &module->names,
-                       lookup->addresses.items[lookup->n_named++], &reply->payload);
+        text_copy(lookup_note(lookup), NOTE_MAX_BYTES, note);
+    if (r >= 0)
+        r = read_batch(lookup, &reply->payload);
     (void)charge_batch(lookup, 0);
     ask_next(lookup, r);
 }
@@ -73,12 +108,12 @@ static void on_named(void *userdata, Reply *reply) {
 static void ask_next(Lookup *lookup, int error) {
     _cleanup_(buffer_deinit) Buffer payload = {};
     Module *module = lookup->module;
+    Pool *pool = lookup->symbols_only ? module->store->symbol_namers : module->store->namers;
     size_t n = MIN(lookup->addresses.n - lookup->n_asked, BATCH_MAX);
-    JobRequest request = {WORKER_NAME,     payer(lookup), module->author, &payload,
-                          module->parcels, on_named,      lookup};
+    JobRequest request = {operation_of(lookup), payer(lookup), module->author, &payload,
+                          module->parcels,      on_named,      lookup};
 
     if (module->generated) {
-        request.operation = WORKER_NAME_GENERATED;
         request.affinity = lookup->author;
         request.parcels = lookup->parcels;
     }
@@ -88,7 +123,7 @@ static void ask_next(Lookup *lookup, int error) {
         buffer_put_u64(&payload, module->generated ? lookup->key : module->key);
         buffer_put(&payload, lookup->addresses.items + lookup->n_asked, n * sizeof(uint64_t));
         lookup->n_asked += n;
-        lookup->error = pool_submit(module->store->namers, &request, &lookup->job);
+        lookup->error = pool_submit(pool, &request, &lookup->job);
     }
     if (!lookup->job)
         lookup->done(lookup);
@@ -136,4 +171,12 @@ bool lookup_start(Lookup *lookup) {
     lookup->refresh.wake = on_refreshed;
     return lookup->module->generated ? generated_refresh(lookup->module, &lookup->refresh)
                                      : check_unchanged(lookup);
+}
+
+int lookup_export(const Lookup *lookup, uint64_t address, Profile *profile, uint32_t *ret_source) {
+    const Module *module = lookup->module;
+
+    if (wants_ranges(lookup))
+        return named_ranges_export(&module->ranges, address, profile, ret_source);
+    return names_export(module->generated ? &lookup->names : &module->names, address, profile, ret_source);
 }

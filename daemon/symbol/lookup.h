@@ -5,10 +5,11 @@
 
 typedef struct Lookup Lookup;
 
-/* Starts zeroed, but for the first three. The module must outlive it, and it must stay in place. */
+/* Starts zeroed, but for the first four. The module must outlive it, and it must stay in place. */
 struct Lookup {
     Module *module;
     uint32_t account;
+    bool symbols_only;
     void (*done)(Lookup *lookup);
 
     U64Vec addresses;
@@ -35,6 +36,7 @@ bool lookup_start(Lookup *lookup);
 /* If it is not done, it fails with -ETIMEDOUT, without calling `done`. */
 void lookup_abandon(Lookup *lookup);
 
-static inline const Names *lookup_names(const Lookup *lookup) {
-    return lookup->module->generated ? &lookup->names : &lookup->module->names;
-}
+/* What the worker found wrong, or "". */
+char *lookup_note(Lookup *lookup);
+/* Adds an address's sources to a profile. Yields the innermost, or PROFILE_NONE. */
+int lookup_export(const Lookup *lookup, uint64_t address, Profile *profile, uint32_t *ret_source);

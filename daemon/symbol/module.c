@@ -43,6 +43,10 @@ int module_hold_files(Module *module, FdSet *parcels, uint32_t account) {
     return 0;
 }
 
+size_t module_names_bytes(const Module *module) {
+    return names_size_bytes(&module->names) + named_ranges_size_bytes(&module->ranges);
+}
+
 static void leave_idle_list(Module *module) {
     list_remove(&module->store->idle_modules, &module->idle_link);
     module->store->idle_bytes -= module->idle_bytes;
@@ -54,6 +58,7 @@ static void module_free(Module *module) {
     idmap_remove(&module->store->modules, module->key);
     attachment_release(&module->generated);
     names_deinit(&module->names);
+    named_ranges_deinit(&module->ranges);
     charge_deinit(&module->names_memory);
     binary_unref(module->binary);
     free(module);
@@ -78,8 +83,8 @@ void module_unref(Module *module) {
     }
 
     module->idle_since_ns = monotonic_ns();
-    module->idle_bytes = sizeof(Module) + sizeof(Binary) + strlen(module->path) +
-                         names_size_bytes(&module->names) + unwind_table_size_bytes(module->binary->table);
+    module->idle_bytes = sizeof(Module) + sizeof(Binary) + strlen(module->path) + module_names_bytes(module) +
+                         unwind_table_size_bytes(module->binary->table);
     store->idle_bytes += module->idle_bytes;
     list_append(&store->idle_modules, &module->idle_link);
     modules_expire(store, 0);

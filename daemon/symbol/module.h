@@ -8,6 +8,7 @@
 #include "daemon/model/process.h"
 #include "daemon/symbol/binary.h"
 #include "daemon/symbol/names.h"
+#include "daemon/symbol/ranges.h"
 
 typedef struct Module {
     size_t n_refs;
@@ -18,7 +19,9 @@ typedef struct Module {
     FdSet parcels; /* as WORKER_NAME takes them */
     Charge open_files;
     Names names;
+    NamedRanges ranges; /* from symbol tables alone */
     Charge names_memory;
+    char names_note[NOTE_MAX_BYTES], ranges_note[NOTE_MAX_BYTES]; /* what a worker found wrong on the way */
     Attachment *generated;     /* for one process's generated code: see generated.h */
     char note[NOTE_MAX_BYTES]; /* what is wrong with it; completes "PATH: ..." */
 
@@ -35,6 +38,9 @@ int module_hold_files(Module *module, FdSet *parcels, uint32_t account);
 Module *module_ref(Module *module);
 void module_unref(Module *module);
 DEFINE_CLEANUP(Module *, module_unref);
+
+/* Of both kinds. */
+size_t module_names_bytes(const Module *module);
 
 /* Frees those that have been idle since before that time. */
 void modules_expire(Store *store, uint64_t before_ns);

@@ -1,8 +1,6 @@
 #include "daemon/symbol/names.h"
 #include "daemon/helper/worker-protocol.h"
 
-#define NAMES_MAX_BYTES (32 * MIB)
-
 void names_deinit(Names *names) {
     profile_free(TAKE_PTR(names->sources));
     vec_deinit(&names->addresses);

@@ -4,6 +4,9 @@
 #include "base/cursor.h"
 #include "proto/profile.h"
 
+/* For one module, of each kind. */
+#define NAMES_MAX_BYTES (32 * MIB)
+
 typedef struct NamedAddress {
     uint64_t address;
     uint32_t source; /* or PROFILE_NONE: the file has no name for it */

@@ -10,6 +10,8 @@ typedef struct Store {
     Pool *openers;
     /* Workers, apart so that no sample waits for its table behind a large file's names. */
     Pool *inspectors, *namers;
+    /* These read no DWARF. So they stay small, and can be kept from one slice of history to the next. */
+    Pool *symbol_namers;
 
     /* By a hash under a secret seed. */
     uint64_t seed;

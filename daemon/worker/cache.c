@@ -1,5 +1,7 @@
-#include "daemon/worker/cache.h"
+#include <malloc.h>
+
 #include "daemon/helper/channel.h"
+#include "daemon/worker/cache.h"
 
 static void cached_file_free(CachedFile *file) {
     names_free(file->names);
@@ -33,6 +35,27 @@ void cache_trim(Cache *cache, size_t n_kept) {
         }
 }
 
+static size_t size_of(const CachedFile *file) {
+    return file->names ? names_index_bytes(file->names) : 0;
+}
+
+void cache_expire(Cache *cache, uint64_t now_ns) {
+    size_t n_kept = cache->files.n, size_bytes = 0;
+
+    LIST_FOREACH(CachedFile, file, &cache->files, link)
+        size_bytes += size_of(file);
+    LIST_FOREACH(CachedFile, file, &cache->files, link) {
+        bool fits = size_bytes <= CACHE_LASTING_MAX_BYTES || n_kept == 1;
+
+        if (fits && now_ns - file->used_ns < CACHE_LASTING_UNUSED_NS)
+            break;
+        size_bytes -= size_of(file);
+        n_kept--;
+    }
+    cache_trim(cache, n_kept);
+    malloc_trim(0);
+}
+
 void cache_deinit(Cache *cache) {
     cache_trim(cache, 0);
 }
@@ -53,7 +76,8 @@ int cache_get(Cache *cache, uint64_t key, int parcel_fd, CachedFile **ret) {
 
     list_remove(&cache->files, &file->link);
     list_append(&cache->files, &file->link);
-    cache_trim(cache, CACHE_FILES_MAX);
+    file->used_ns = monotonic_ns();
+    cache_trim(cache, cache->is_lasting ? CACHE_LASTING_FILES_MAX : CACHE_FILES_MAX);
     *ret = file;
     return 0;
 }

@@ -1,6 +1,8 @@
-#include "daemon/worker/image.h"
+#include <sys/mman.h>
+
 #include "base/clock.h"
 #include "daemon/worker/arch.h"
+#include "daemon/worker/image.h"
 
 static const char truncated[] = "the file is truncated";
 static const char bad_headers[] = "the ELF headers are corrupt";
@@ -105,6 +107,7 @@ static int open_elf(Image *image, Elf64_Ehdr *ret_header) {
 
     errno = 0;
     image->elf = elf_begin(image->fd, ELF_C_READ_MMAP, NULL);
+    image->is_mapped = errno == 0;
     if (elf_kind(image->elf) == ELF_K_ELF)
         image->bytes.at = (const uint8_t *)elf_rawfile(image->elf, &image->bytes.left);
     if (!image->bytes.at)
@@ -171,6 +174,11 @@ void image_free(Image *image) {
 }
 
 /* Not by the change time, which also moves when the file is renamed or deleted. */
+void image_release_pages(const Image *image) {
+    if (image && image->is_mapped)
+        (void)madvise((void *)image->bytes.at, image->bytes.left, MADV_DONTNEED);
+}
+
 bool image_has_changed(const Image *image) {
     struct stat now;
 

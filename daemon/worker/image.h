@@ -22,6 +22,7 @@ typedef struct Image {
     struct stat status; /* when it was opened */
     Elf *elf;
     Cursor bytes;
+    bool is_mapped; /* where that fails, libelf reads the file into the heap */
     VEC(GElf_Phdr) segments;
     VEC(Section) sections;
     const char *damage; /* a note if the headers do not fit the file; the lists may then be incomplete */
@@ -38,6 +39,9 @@ DEFINE_CLEANUP(Image *, image_free);
 
 /* Whether someone has written to the file since it was opened. Its bytes then mean nothing. */
 bool image_has_changed(const Image *image);
+
+/* Gives up the pages that have been touched, until they are touched again. The image is optional. */
+void image_release_pages(const Image *image);
 
 /* These give a failed cursor for bytes that the file does not have. */
 Cursor image_section_bytes(const Image *image, const Section *section);

@@ -4,12 +4,12 @@
 
 #include <sys/stat.h>
 
-#include "daemon/worker/jit-code.h"
-
 /* A process has a map and a jitdump at most. */
 #define FILES_MAX 2
 /* Records can only be found from the first. A jitdump that has more before its end gives no names. */
 #define SKIPPED_RECORDS_MAX (4 * MIB)
+
+static const char too_large[] = "the perf map or jitdump is too large, so only its latest entries were read";
 
 typedef struct JitFile {
     Buffer header, body;
@@ -37,8 +37,7 @@ static Cursor bytes_of(const Buffer *buffer) {
     return cursor_of(buffer->bytes, buffer->size);
 }
 
-/* Appends as much of the range as the file still has. */
-static int read_range(int fd, uint64_t start, uint64_t end, Buffer *out) {
+int jit_read_range(int fd, uint64_t start, uint64_t end, Buffer *out) {
     while (start < end) {
         char *room = buffer_reserve(out, end - start);
         if (!room)
@@ -86,7 +85,7 @@ static int copy_file(Request *request, int fd) {
         return -errno;
 
     JitFile *file = &request->files[request->n_files++];
-    int r = read_range(fd, 0, JITDUMP_HEADER_BYTES, &file->header);
+    int r = jit_read_range(fd, 0, JITDUMP_HEADER_BYTES, &file->header);
     if (r < 0)
         return r;
 
@@ -97,7 +96,7 @@ static int copy_file(Request *request, int fd) {
     if (is_cut)
         start = file->is_dump ? skip_records(fd, start, end) : end - JIT_FILE_MAX_BYTES;
 
-    r = read_range(fd, start, end, &file->body);
+    r = jit_read_range(fd, start, end, &file->body);
     if (is_cut && !file->is_dump)
         drop_first_line(&file->body);
     return r;
@@ -125,27 +124,31 @@ static int read_files(Request *request) {
     return r;
 }
 
-static const char *describe(const Request *request) {
-    if (request->is_cut)
-        return "the perf map or jitdump is too large, so only its latest entries were read";
-    if (request->code.is_corrupt)
+const char *jit_describe(const JitCode *code) {
+    if (code->is_corrupt)
         return "the perf map or jitdump has malformed entries, which were ignored";
-    if (request->code.has_bad_lines)
+    if (code->has_bad_lines)
         return "the jitdump has malformed line tables, so lines are missing";
-    if (request->code.is_unfinished)
+    if (code->is_unfinished)
         return "the perf map or jitdump ends in a half-written entry, which was ignored";
     return "";
 }
 
+int jit_read_request(Cursor request, uint64_t *ret_key, U64Vec *addresses) {
+    *ret_key = cursor_u64(&request);
+    if (request.failed || request.left % sizeof(uint64_t) != 0)
+        return -EINVAL;
+    while (request.left)
+        if (VEC_PUSH(addresses, cursor_u64(&request)) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
 int jit_handle_name(_unused_ void *userdata, HelperCall *call) {
     _cleanup_(request_deinit) Request request = {};
-    int r = 0;
+    uint64_t key;
 
-    cursor_u64(&call->request); /* the key */
-    if (call->request.failed || call->request.left % sizeof(uint64_t) != 0)
-        return -EINVAL;
-    while (r >= 0 && call->request.left)
-        r = VEC_PUSH(&request.addresses, cursor_u64(&call->request));
+    int r = jit_read_request(call->request, &key, &request.addresses);
     for (size_t i = 0; r >= 0 && i < call->request_fds.n; i++)
         r = copy_parcel(&request, call->request_fds.fds[i]);
     if (r >= 0)
@@ -153,6 +156,6 @@ int jit_handle_name(_unused_ void *userdata, HelperCall *call) {
     if (r < 0)
         return r;
 
-    buffer_put_string(&call->reply, describe(&request));
+    buffer_put_string(&call->reply, request.is_cut ? too_large : jit_describe(&request.code));
     return jit_put_sources(&request.code, &request.addresses, &call->reply);
 }

@@ -12,9 +12,11 @@ struct Names {
     SideFiles sides;
     Symbols symbols;
     GoTable go;
+    SymbolIndex go_functions; /* empty until a range is wanted */
     const Image *dwarf_image; /* NULL if there is no DWARF, or it is of no use */
     DebugInfo *debug_info;    /* NULL until it is wanted */
     const char *note;         /* or NULL */
+    const char *symbols_note; /* the same, before anything about DWARF */
 };
 
 /* Keeps the first finding: later ones tend to follow from it. */
@@ -38,10 +40,12 @@ static int read_files(Names *names, const FdSet *parcels) {
     r = symbols_init(&names->symbols, names->binary, names->sides.debug);
     if (r == -EBADMSG) {
         add_note(names, "the symbol table is corrupt");
+        names->symbols_note = names->note;
         return 0;
     }
     add_note(names, names->sides.note);
     add_note(names, names->symbols.note);
+    names->symbols_note = names->note;
 
     names->dwarf_image = side_files_dwarf_image(&names->sides, names->binary);
     if (names->dwarf_image && *side_link_to_shared(names->dwarf_image).path && !names->sides.shared)
@@ -54,7 +58,7 @@ int names_new(const Image *image, const FdSet *parcels, Names **ret) {
 
     if (!names)
         return -ENOMEM;
-    *names = (Names){.binary = image, .note = image->damage};
+    *names = (Names){.binary = image, .note = image->damage, .symbols_note = image->damage};
 
     int r = image->damage ? 0 : read_files(names, parcels);
     if (r >= 0)
@@ -67,6 +71,7 @@ void names_free(Names *names) {
         return;
     debug_info_free(names->debug_info);
     symbols_deinit(&names->symbols);
+    vec_deinit(&names->go_functions);
     side_files_deinit(&names->sides);
     free(names);
 }
@@ -139,4 +144,55 @@ int names_put_sources(Names *names, uint64_t address, Buffer *reply) {
         buffer_put_u32(reply, source->line);
     }
     return buffer_status(reply);
+}
+
+static int index_go(Names *names) {
+    if (names->go_functions.n)
+        return 0;
+
+    int r = go_add_functions(&names->go, &names->go_functions);
+    if (r >= 0)
+        r = symbol_index_seal(&names->go_functions);
+    if (r < 0)
+        vec_deinit(&names->go_functions);
+    return r;
+}
+
+static int find_range(Names *names, uint64_t address, AddressSpan *span, const char **ret) {
+    const Symbol *go = symbol_index_find(&names->go_functions, address);
+
+    *span = (AddressSpan){0, UINT64_MAX};
+    symbol_index_narrow(&names->go_functions, address, span);
+    if (go) {
+        *ret = go->name;
+        return 0;
+    }
+    symbols_narrow(&names->symbols, address, span);
+    return symbols_find(&names->symbols, address, ret);
+}
+
+int names_put_ranges(Names *names, Cursor addresses, Buffer *reply) {
+    AddressSpan span = {1, 0};
+    int r = index_go(names);
+
+    buffer_put_string(reply, names->symbols_note ?: "");
+    while (r >= 0 && addresses.left) {
+        uint64_t address = cursor_u64(&addresses);
+        const char *function = "";
+
+        if (span.first <= address && address <= span.last)
+            continue;
+        r = find_range(names, address, &span, &function);
+        buffer_put_u64(reply, span.first);
+        buffer_put_u64(reply, span.last);
+        buffer_put(reply, function, strnlen(function, WORKER_NAME_MAX_BYTES));
+        buffer_put_char(reply, '\0');
+    }
+    image_release_pages(names->binary);
+    image_release_pages(names->sides.debug);
+    return r < 0 ? r : buffer_status(reply);
+}
+
+size_t names_index_bytes(const Names *names) {
+    return symbols_size_bytes(&names->symbols) + VEC_BYTES(&names->go_functions);
 }

@@ -21,5 +21,11 @@ const char *names_note(const Names *names);
 /* Appends what the reply to WORKER_NAME holds for one address. Fails only with -ENOMEM. */
 int names_put_sources(Names *names, uint64_t address, Buffer *reply);
 
+/* Appends the reply to WORKER_NAME_RANGES. Touches no DWARF, and leaves none of the files' pages mapped.
+ * Fails only with -ENOMEM. */
+int names_put_ranges(Names *names, Cursor addresses, Buffer *reply);
+/* The memory that the symbols take. */
+size_t names_index_bytes(const Names *names);
+
 /* Frees the DWARF, for lack of memory, and goes on with symbols alone. Returns false if there was none. */
 bool names_give_up_dwarf(Names *names);

@@ -3,7 +3,14 @@
 #include "daemon/helper/channel.h"
 #include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/cache.h"
+#include "daemon/worker/jit-follow.h"
 #include "daemon/worker/jit.h"
+
+/* From one request to the next. */
+typedef struct Kept {
+    Cache files;
+    FollowedMaps maps;
+} Kept;
 
 static int take_file(Cache *cache, HelperCall *call, CachedFile **ret) {
     uint64_t key = cursor_u64(&call->request);
@@ -84,30 +91,60 @@ static int put_names(Names *names, HelperCall *call) {
     return buffer_status(&call->reply);
 }
 
-static int name(Cache *cache, HelperCall *call) {
+/* Yields either a file with names, or the reason why it has none. */
+static int take_names(Cache *cache, HelperCall *call, Names **ret, const char **ret_note) {
     CachedFile *file;
 
     if (call->request.left % sizeof(uint64_t) != 0)
         return -EINVAL;
 
     int r = take_file(cache, call, &file);
-    if (r == -ENOEXEC)
-        return put_no_names(call, "not an ELF file of this architecture");
-    if (r < 0)
+    if (r < 0 && r != -ENOEXEC)
         return r;
-    if (image_has_changed(file->image))
-        return put_no_names(call, "the file was overwritten while in use");
+    if (r < 0 || image_has_changed(file->image)) {
+        *ret_note = r < 0 ? "not an ELF file of this architecture" : "the file was overwritten while in use";
+        return 0;
+    }
 
     if (file->names && names_are_stale(file->names))
         names_free(TAKE_PTR(file->names));
-
     r = file->names ? 0 : names_new(file->image, &call->request_fds, &file->names);
-    if (r >= 0)
-        r = put_names(file->names, call);
-    /* With other files in the cache, it is they that must go first. */
-    if (r == -ENOMEM && cache->files.n == 1 && file->names && names_give_up_dwarf(file->names))
-        r = put_names(file->names, call);
+    *ret = file->names;
     return r;
+}
+
+static int name(Cache *cache, HelperCall *call) {
+    const char *note = "";
+    Names *names = NULL;
+
+    int r = take_names(cache, call, &names, &note);
+    if (r < 0)
+        return r;
+    if (!names)
+        return put_no_names(call, note);
+
+    r = put_names(names, call);
+    /* With other files in the cache, it is they that must go first. */
+    if (r == -ENOMEM && cache->files.n == 1 && names_give_up_dwarf(names))
+        r = put_names(names, call);
+    return r;
+}
+
+static int name_ranges(Cache *cache, HelperCall *call) {
+    const char *note = "";
+    Names *names = NULL;
+
+    int r = take_names(cache, call, &names, &note);
+    if (r < 0)
+        return r;
+    if (names)
+        return names_put_ranges(names, call->request, &call->reply);
+
+    buffer_put_string(&call->reply, note);
+    buffer_put_u64(&call->reply, 0);
+    buffer_put_u64(&call->reply, UINT64_MAX);
+    buffer_put_string(&call->reply, "");
+    return 0;
 }
 
 /* What is kept of other files must not be the reason that this one does not fit. */
@@ -124,26 +161,52 @@ static int run_with_room(int (*operation)(Cache *, HelperCall *), Cache *cache, 
     return operation(cache, call);
 }
 
-static int handle_inspect(void *cache, HelperCall *call) {
-    return run_with_room(inspect, cache, call);
+static int handle_inspect(void *kept, HelperCall *call) {
+    return run_with_room(inspect, &((Kept *)kept)->files, call);
 }
 
-static int handle_name(void *cache, HelperCall *call) {
-    return run_with_room(name, cache, call);
+static int handle_name(void *kept, HelperCall *call) {
+    return run_with_room(name, &((Kept *)kept)->files, call);
 }
 
-static int handle_links(void *cache, HelperCall *call) {
-    return run_with_room(links, cache, call);
+static int handle_links(void *kept, HelperCall *call) {
+    return run_with_room(links, &((Kept *)kept)->files, call);
+}
+
+static void expire(Kept *kept) {
+    uint64_t now_ns = monotonic_ns();
+
+    followed_maps_expire(&kept->maps, now_ns);
+    cache_expire(&kept->files, now_ns);
+}
+
+static int handle_ranges(void *userdata, HelperCall *call) {
+    Kept *kept = userdata;
+
+    kept->files.is_lasting = true;
+    int r = run_with_room(name_ranges, &kept->files, call);
+    expire(kept);
+    return r;
+}
+
+static int handle_follow(void *userdata, HelperCall *call) {
+    Kept *kept = userdata;
+
+    int r = followed_maps_name(&kept->maps, call);
+    expire(kept);
+    return r;
 }
 
 int serve_requests(void) {
     static HelperHandler *const handlers[WORKER_OPERATION_COUNT] = {
-        [WORKER_INSPECT] = handle_inspect,
-        [WORKER_NAME] = handle_name,
-        [WORKER_NAME_GENERATED] = jit_handle_name,
-        [WORKER_LINKS] = handle_links,
+        [WORKER_INSPECT] = handle_inspect,         [WORKER_NAME] = handle_name,
+        [WORKER_NAME_GENERATED] = jit_handle_name, [WORKER_LINKS] = handle_links,
+        [WORKER_NAME_RANGES] = handle_ranges,      [WORKER_FOLLOW_GENERATED] = handle_follow,
     };
-    _cleanup_(cache_deinit) Cache cache = {};
+    Kept kept = {};
 
-    return channel_serve(handlers, ELEMENTSOF(handlers), &cache);
+    int r = channel_serve(handlers, ELEMENTSOF(handlers), &kept);
+    cache_deinit(&kept.files);
+    followed_maps_deinit(&kept.maps);
+    return r;
 }

@@ -108,7 +108,7 @@ static bool is_better_known(const Symbol *a, const Symbol *b) {
     return (order ? order : strcmp(a->name, b->name)) < 0;
 }
 
-const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
+static uint32_t count_begun(const SymbolIndex *index, uint64_t address) {
     size_t low = 0, high = index->n;
 
     while (low < high) {
@@ -118,8 +118,25 @@ const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
         else
             high = middle;
     }
+    return (uint32_t)low;
+}
 
-    uint32_t link = first_ending_after(index, (uint32_t)low, address);
+void symbol_index_narrow(const SymbolIndex *index, uint64_t address, AddressSpan *span) {
+    uint32_t link = count_begun(index, address);
+
+    if (link < index->n)
+        span->last = MIN(span->last, index->items[link].start - 1);
+    for (; link && index->items[link - 1].end <= address; link = index->items[link - 1].outer)
+        span->first = MAX(span->first, index->items[link - 1].end);
+    if (link) {
+        span->first = MAX(span->first, index->items[link - 1].start);
+        span->last = MIN(span->last, index->items[link - 1].end - 1);
+    }
+}
+
+const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
+    uint32_t link = first_ending_after(index, count_begun(index, address), address);
+
     if (!link)
         return NULL;
 

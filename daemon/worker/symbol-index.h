@@ -21,12 +21,20 @@ typedef struct Symbol {
 
 typedef VEC(Symbol) SymbolIndex;
 
+/* Both ends belong to it. */
+typedef struct AddressSpan {
+    uint64_t first, last;
+} AddressSpan;
+
 int symbol_index_add(SymbolIndex *index, uint64_t start, uint64_t end, const char *name, SymbolRank rank);
 int symbol_index_seal(SymbolIndex *index);
 
 /* Of the symbols that cover the address, the one that starts last; of those, the shortest; of its aliases,
  * the one that people know. NULL if there is none. */
 const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address);
+
+/* Shrinks a span around the address until symbol_index_find() has one answer for all of it. */
+void symbol_index_narrow(const SymbolIndex *index, uint64_t address, AddressSpan *span);
 
 /* The size of the name without its version. */
 size_t symbol_name_size(const Symbol *symbol);

@@ -124,3 +124,17 @@ int symbols_find(Symbols *symbols, uint64_t address, const char **ret) {
     *ret = symbol ? symbols->last_name.bytes : "";
     return 0;
 }
+
+void symbols_narrow(const Symbols *symbols, uint64_t address, AddressSpan *span) {
+    const SymbolIndex *indexes[] = {&symbols->functions, &symbols->vdso_bodies, &symbols->stubs};
+
+    ARRAY_FOREACH(index, indexes) {
+        symbol_index_narrow(*index, address, span);
+        if (symbol_index_find(*index, address))
+            break;
+    }
+}
+
+size_t symbols_size_bytes(const Symbols *symbols) {
+    return VEC_BYTES(&symbols->functions) + VEC_BYTES(&symbols->stubs) + symbols->mini.bytes.size;
+}

@@ -22,3 +22,7 @@ void symbols_deinit(Symbols *symbols);
 
 /* The name is "" if there is none, and valid until the next call. */
 int symbols_find(Symbols *symbols, uint64_t address, const char **ret);
+/* Shrinks a span around the address until symbols_find() has one answer for all of it. */
+void symbols_narrow(const Symbols *symbols, uint64_t address, AddressSpan *span);
+
+size_t symbols_size_bytes(const Symbols *symbols);

@@ -81,7 +81,7 @@ Cursor lab_ask(Lab *lab, WorkerOperation operation, const uint64_t *addresses, s
     cr_assert_eq(peer_call(&lab->worker, (int)operation, request.bytes, request.size, &lab->parcels), 0);
 
     Cursor reply = cursor_of(lab->worker.reply.bytes, lab->worker.reply.size);
-    if (operation == WORKER_NAME)
+    if (operation == WORKER_NAME || operation == WORKER_NAME_RANGES || operation == WORKER_FOLLOW_GENERATED)
         lab->note = cursor_string(&reply);
     return reply;
 }

@@ -26,7 +26,7 @@ uint64_t lab_address(Lab *lab, const char *file, const char *symbol);
 
 /* Sets the files of further requests, under a new key. Spaces part files, and commas part parcels. */
 void lab_offer(Lab *lab, const char *files);
-/* Returns the reply, after the note if it is to WORKER_NAME. */
+/* Returns the reply, after the note if it has names. */
 Cursor lab_ask(Lab *lab, WorkerOperation operation, const uint64_t *addresses, size_t n);
 
 /* "outer /a.c:1 > inner /b.h:2", without the places that are not known or not wanted. */

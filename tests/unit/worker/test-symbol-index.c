@@ -42,6 +42,35 @@ Test(symbol_index, agrees_with_a_naive_search_among_overlapping_symbols) {
     }
 }
 
+Test(symbol_index, span_is_all_the_neighbours_with_the_same_symbol) {
+    unsigned seed = 5;
+
+    for (unsigned round = 0; round < 100; round++) {
+        _cleanup_(vec_deinit) SymbolIndex index = {};
+
+        for (unsigned i = 0; i < N_SYMBOLS; i++) {
+            uint64_t start = (uint64_t)rand_r(&seed) % SPAN;
+            uint64_t size = 1 + (uint64_t)rand_r(&seed) % (rand_r(&seed) % 16 ? 10 : 100);
+            if (symbol_index_add(&index, start, start + size, "f", SYMBOL_GLOBAL) < 0)
+                cr_assert_fail();
+        }
+        cr_assert_eq(symbol_index_seal(&index), 0);
+
+        for (uint64_t address = 0; address <= 2 * SPAN; address++) {
+            const Symbol *symbol = symbol_index_find(&index, address);
+            AddressSpan span = {0, 2 * SPAN}, right = {address, address};
+
+            while (right.first > span.first && symbol_index_find(&index, right.first - 1) == symbol)
+                right.first--;
+            while (right.last < span.last && symbol_index_find(&index, right.last + 1) == symbol)
+                right.last++;
+            symbol_index_narrow(&index, address, &span);
+            if (span.first != right.first || span.last != right.last)
+                cr_assert_fail("round %u, address %ju", round, (uintmax_t)address);
+        }
+    }
+}
+
 Test(symbol_index, of_two_aliases_shows_the_known_one_in_either_order) {
     static const Symbol pairs[][2] = {
         {{.name = "read", .rank = SYMBOL_WEAK}, {.name = "__read"}},

@@ -1,0 +1,130 @@
+/* What a worker does for the recorder: ranges from symbol tables, and perf maps that it follows. */
+#include "tests/unit/worker/lab.h"
+
+#define BUILD                                                                                                \
+    "cc -O2 -g -w -c $SOURCES/inlines.c -o 1.o; cc -O2 -g -w -c -DOTHER_UNIT $SOURCES/inlines.c -o 2.o;"     \
+    "cc 1.o 2.o -o full"
+
+static Lab lab;
+
+static void set_up(void) {
+    lab = lab_start();
+}
+
+static void tear_down(void) {
+    lab_stop(&lab);
+}
+
+TestSuite(symbols_only, .init = set_up, .fini = tear_down);
+
+static const char *name_at(uint64_t address) {
+    Cursor reply = lab_ask(&lab, WORKER_NAME_RANGES, &address, 1);
+
+    cursor_take(&reply, 2 * sizeof(uint64_t));
+    return cursor_string(&reply);
+}
+
+static const char *machine_function_at(uint64_t address) {
+    Cursor reply = lab_ask(&lab, WORKER_NAME, &address, 1);
+
+    return cursor_u32(&reply) ? cursor_string(&reply) : "";
+}
+
+/* Walks all addresses, range by range. Returns how many ranges have a name. */
+static size_t check_against_full_names(const char *file) {
+    size_t n_named = 0;
+
+    lab_offer(&lab, file);
+    for (uint64_t address = 0, last = 0; last < UINT64_MAX; address = last + 1) {
+        Cursor reply = lab_ask(&lab, WORKER_NAME_RANGES, &address, 1);
+        uint64_t first = cursor_u64(&reply);
+        last = cursor_u64(&reply);
+        _cleanup_(freep) char *name = strdup(cursor_string(&reply));
+
+        if (reply.failed || first != address || last < first || !streq(name, machine_function_at(first)) ||
+            !streq(name, machine_function_at(last)))
+            cr_assert_fail("%#jx to %#jx: \"%s\"", (uintmax_t)first, (uintmax_t)last, name);
+        n_named += *name != '\0';
+    }
+    return n_named;
+}
+
+Test(symbols_only, ranges_cover_a_library_and_its_stubs_with_the_usual_names) {
+    lab_run(&lab, "cp %s/bfd.so .", SPECIMEN_DIR);
+    cr_expect_gt(check_against_full_names("bfd.so"), 3);
+}
+
+Test(symbols_only, ranges_cover_a_stripped_go_program_with_the_usual_names) {
+    if (!*lab_run(&lab, "cp %s/../../workloads/go/go-stripped . 2>/dev/null && echo built || true",
+                  SPECIMEN_DIR))
+        cr_skip_test("the Go workloads are not built");
+    cr_expect_gt(check_against_full_names("go-stripped"), 500);
+}
+
+Test(symbols_only, addresses_in_one_function_get_one_answer) {
+    lab_run(&lab, BUILD);
+    lab_offer(&lab, "full");
+
+    uint64_t addresses[] = {lab_address(&lab, "full", "outer"), lab_address(&lab, "full", "probe_leaf")};
+    Cursor reply = lab_ask(&lab, WORKER_NAME_RANGES, addresses, 2);
+    cr_expect_eq(cursor_u64(&reply), addresses[0]);
+    cr_expect_geq(cursor_u64(&reply), addresses[1]);
+    cr_expect(streq(cursor_string(&reply), "outer") && reply.left == 0);
+}
+
+Test(symbols_only, debug_file_gives_its_symbols_and_its_dwarf_is_not_read) {
+    lab_run(&lab,
+            BUILD "; head -c 999 /dev/zero | tr '\\0' '\\377' >junk; objcopy --only-keep-debug full debug;"
+                  "objcopy --update-section .debug_info=junk debug; strip full -o bare");
+    uint64_t address = lab_address(&lab, "full", "probe_leaf");
+
+    lab_offer(&lab, "bare,debug");
+    cr_expect(streq(name_at(address), "outer") && streq(lab.note, ""));
+    cr_expect(streq(machine_function_at(address), "outer") && strstr(lab.note, "DWARF is corrupt"));
+    cr_expect(streq(name_at(address), "outer") && streq(lab.note, ""));
+}
+
+Test(symbols_only, file_that_is_not_elf_has_no_name_anywhere) {
+    lab_run(&lab, "seq 100 >text");
+    lab_offer(&lab, "text");
+
+    Cursor reply = lab_ask(&lab, WORKER_NAME_RANGES, (uint64_t[]){5, 500}, 2);
+    cr_expect_eq(cursor_u64(&reply), 0);
+    cr_expect_eq(cursor_u64(&reply), UINT64_MAX);
+    cr_expect(streq(cursor_string(&reply), "") && reply.left == 0 && strstr(lab.note, "not an ELF"));
+}
+
+static void expect_followed(uint64_t address, const char *name) {
+    Cursor reply = lab_ask(&lab, WORKER_FOLLOW_GENERATED, &address, 1);
+    const char *found = cursor_u32(&reply) ? cursor_string(&reply) : "";
+
+    cr_expect_str_eq(found, name);
+}
+
+Test(symbols_only, followed_map_gains_lines_once_they_are_whole) {
+    lab_run(&lab, "printf '10 8 one\\n20 8 tw' >map");
+    lab_offer(&lab, "map");
+    expect_followed(0x10, "one");
+    expect_followed(0x20, "");
+    lab_run(&lab, "printf 'o\\n10 4 three\\n' >>map");
+    expect_followed(0x20, "two");
+    expect_followed(0x13, "three");
+    expect_followed(0x14, "one");
+}
+
+Test(symbols_only, followed_map_is_read_again_only_if_it_was_written_anew) {
+    lab_run(&lab, "seq -f '%%g0 8 old' 1000 3000 >map");
+    lab_offer(&lab, "map");
+    expect_followed(0x20000, "old");
+
+    /* A change in the middle shows whether that part is read. */
+    lab_run(&lab, "sed 's/^20000 8 old/20000 8 mid/' map >next; echo '1 1 end' >>next; cat next >map");
+    expect_followed(0x20000, "old");
+    expect_followed(1, "end");
+
+    lab_run(&lab, "seq -f '%%g0 8 new' 1000 4000 >map");
+    expect_followed(0x20000, "new");
+    lab_run(&lab, "echo '5 1 short' >map");
+    expect_followed(0x20000, "");
+    expect_followed(5, "short");
+}

@@ -13,10 +13,21 @@ const char *cgroup_slice(void) {
     return text_of("profdtest%d.slice", getpid());
 }
 
-/* Its processes have been killed by now, but may take a moment to leave. */
+/* A process that is older than its cgroup is released after it, so it is killed here. It takes a moment to
+ * leave. */
 static void remove_cgroup(void *path) {
-    for (int i = 0; i < 100 && rmdir(path) < 0 && errno == EBUSY; i++)
+    _cleanup_(closep) int directory = open(path, O_PATH | O_CLOEXEC);
+    _cleanup_(closep) int kill_fd = openat(directory, "cgroup.kill", O_WRONLY | O_CLOEXEC);
+    uint64_t deadline_ns = monotonic_ns() + DEADLINE_NS;
+    bool is_killed = kill_fd >= 0 && fd_write_all(kill_fd, "1", 1) >= 0;
+
+    while (rmdir(path) < 0) {
+        if (errno != EBUSY || !is_killed || monotonic_ns() > deadline_ns) {
+            fprintf(stderr, "Cannot remove %s: %m\n", (char *)path);
+            return;
+        }
         usleep(POLL_INTERVAL_US);
+    }
 }
 
 const char *cgroup_make(const char *below_slice) {

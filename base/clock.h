@@ -11,6 +11,7 @@
 #define NS_PER_MINUTE (60 * NS_PER_SEC)
 #define NS_PER_HOUR (60 * NS_PER_MINUTE)
 #define NS_PER_DAY (24 * NS_PER_HOUR)
+#define US_PER_SEC (NS_PER_SEC / NS_PER_US)
 
 static inline uint64_t timespec_to_ns(struct timespec time) {
     return (uint64_t)time.tv_sec * NS_PER_SEC + (uint64_t)time.tv_nsec;

@@ -1,6 +1,7 @@
 #include "client/delivery.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/terminal.h"
 
@@ -88,15 +89,32 @@ static void log_notes(const Profile *profile) {
                     human_count(profile->notes.n - n_logged, "more note", "more notes").text);
 }
 
+bool delivery_is_for_people(const Delivery *delivery) {
+    VEC_FOREACH(destination, &delivery->destinations)
+        if (destination->format->for_people)
+            return true;
+    return false;
+}
+
+void log_coverage(const Profile *profile) {
+    _cleanup_(buffer_deinit) Buffer text = {};
+
+    if (!profile->info.recorded)
+        return;
+    put_coverage(&text, profile);
+    log_info("The profile covers %s.", buffer_text(&text));
+    for (size_t i = 0; text.size = 0, put_omission(&text, profile, i); i++)
+        log_warning("%s", buffer_text(&text));
+}
+
 static void log_summary(const Delivery *delivery, const Profile *profile) {
     _cleanup_(buffer_deinit) Buffer diagnosis = {};
     _cleanup_(buffer_deinit) Buffer counts = {};
-    bool shows_notes = false;
 
-    VEC_FOREACH(destination, &delivery->destinations)
-        shows_notes = shows_notes || destination->format->for_people;
-    if (!shows_notes)
+    if (!delivery_is_for_people(delivery)) {
         log_notes(profile);
+        log_coverage(profile);
+    }
     if (put_diagnosis(&diagnosis, profile))
         log_warning("%s", buffer_text(&diagnosis));
     put_counts(&counts, profile);

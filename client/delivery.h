@@ -24,5 +24,10 @@ typedef struct Delivery {
 int delivery_init(Delivery *delivery, const Options *options, const char *remedy);
 void delivery_deinit(Delivery *delivery);
 
+/* Whether one of the formats shows notes and coverage itself. */
+bool delivery_is_for_people(const Delivery *delivery);
+/* For the other formats: what a profile from the recorder covers and lacks. */
+void log_coverage(const Profile *profile);
+
 /* One place that fails does not keep the profile from the others. The summary follows if none did. */
 int delivery_write(const Delivery *delivery, const Profile *profile, const char *remedy);

@@ -6,12 +6,14 @@ static const struct {
     OptionGroup group;
     const char *heading;
 } sections[] = {
+    {OPTIONS_PAST, "The past, from the recorder"},
     {OPTIONS_TARGET, "Target (values of one kind add up; different kinds narrow each other)"},
     {OPTIONS_SAMPLING, "Sampling"},
     {OPTIONS_INPUT, "Input"},
     {OPTIONS_BINARIES, "Binaries and debug files, matched by build ID"},
     {OPTIONS_OUTPUT, "Output"},
     {OPTIONS_DIFF, "Checking"},
+    {OPTIONS_HISTORY, "Output"},
     {OPTIONS_LISTING, "Output"},
     {OPTIONS_STATUS, "Monitoring"},
     {OPTIONS_LIVE, "Display"},
@@ -67,6 +69,7 @@ static void put_overview(Buffer *out, Style style) {
     put_heading(out, style, "Examples");
     put_example(out, style, verb_record.examples);
     put_example(out, style, verb_top.examples);
+    put_example(out, style, verb_history.examples);
     put_example(out, style, verb_start.examples);
     put_example(out, style, verb_stop.examples);
     buffer_put_text(out, "\nSee \"profctl VERB --help\" and profctl(1).\n");

@@ -166,6 +166,13 @@ static int parse_group_by(Options *options, const char *value) {
     return log_usage("Cannot group by \"%s\". Use thread, process or unit.", value);
 }
 
+static int parse_by(Options *options, const char *value) {
+    if (!streq(value, "unit") && !streq(value, "process") && !streq(value, "comm"))
+        return log_usage("Cannot draw the history by \"%s\". Use unit, process or comm.", value);
+    options->by = value;
+    return 0;
+}
+
 static int parse_focus(Options *options, const char *value) {
     return filter_add_pattern(&options->filter.focus, value);
 }
@@ -232,6 +239,14 @@ const Option option_table[] = {
     {"call-graph", 0, OPTIONS_SAMPLING, .value = "MODE"},
     {"buildid-all", 0, .group = OPTIONS_SAMPLING},
     {"branch-filter", 'j', OPTIONS_SAMPLING, .parse = refuse_branch_stacks},
+
+    {"since", 0, OPTIONS_PAST, "TIME", "Start here, such as -10m, 14:05 or \"2026-03-01 14:05\"",
+     FIELD(since)},
+    {"until", 0, OPTIONS_PAST, "TIME", "End here (default: now)", FIELD(until)},
+
+    {"by", 0, OPTIONS_HISTORY, "WHAT", "unit, process or comm (default: unit, if there are several)",
+     .parse = parse_by},
+    {"json", 0, OPTIONS_HISTORY, NULL, "Print JSON", FIELD(json)},
 
     {"input", 'i', OPTIONS_INPUT, "FILE", "JSON, pprof or folded; - is stdin (default: your last)",
      FIELD(input)},
@@ -399,13 +414,32 @@ static int take_operand(Options *options, char **arguments) {
     return 0;
 }
 
+/* "-20m..-10m" is an operand, since no option is a digit. */
+static bool is_relative_span(const Options *options, const char *argument) {
+    return options->verb && options->verb->operand == OPERAND_TWO_FILES && argument[0] == '-' &&
+           isdigit((uint8_t)argument[1]);
+}
+
+/* Where operands may follow a list, "14:05..14:10" and "1.json" are those. */
+static bool continues_list(const Options *options, const char *argument) {
+    return isdigit((uint8_t)*argument) &&
+           (!takes_file(options->verb) || !argument[strspn(argument, "0123456789-" LIST_SEPARATORS)]);
+}
+
+/* Like getopt_long(), which gives code 1 for an operand. */
+static int next_argument(const Options *options, int argc, char **argv, const Getopt *tables) {
+    if (optind >= argc || !is_relative_span(options, argv[optind]))
+        return getopt_long(argc, argv, tables->letters, tables->names, NULL);
+    optind++;
+    return 1;
+}
+
 static int take_arguments(Options *options, int argc, char **argv) {
     Getopt tables = getopt_tables();
     int r = 0, code;
 
     optind = 0;
-    while (r >= 0 && !options->command &&
-           (code = getopt_long(argc, argv, tables.letters, tables.names, NULL)) >= 0) {
+    while (r >= 0 && !options->command && (code = next_argument(options, argc, argv, &tables)) >= 0) {
         const Option *option = option_by_code(code);
 
         if (code == 1)
@@ -415,7 +449,8 @@ static int take_arguments(Options *options, int argc, char **argv) {
         else
             r = take_option(options, option, optarg);
 
-        while (r >= 0 && option && option->takes_numbers && optind < argc && isdigit((uint8_t)*argv[optind]))
+        while (r >= 0 && option && option->takes_numbers && optind < argc &&
+               continues_list(options, argv[optind]))
             r = take_option(options, option, argv[optind++]);
     }
     for (; r >= 0 && !options->command && optind < argc; optind++)

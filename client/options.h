@@ -18,6 +18,8 @@ typedef enum OptionGroup {
     OPTIONS_GENERAL = 1 << 7, /* every verb takes these, also before its name */
     OPTIONS_LIVE = 1 << 8,
     OPTIONS_DIFF = 1 << 9,
+    OPTIONS_PAST = 1 << 10,
+    OPTIONS_HISTORY = 1 << 11,
 } OptionGroup;
 
 typedef struct Target {
@@ -44,6 +46,8 @@ typedef struct Options {
     char **command;
     Target target;
     Sampling sampling;
+    const char *since, *until;
+    const char *by;
     const char *input;
     const char *second_input;
     const char *fail_above;

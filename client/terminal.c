@@ -6,9 +6,12 @@
 #include <sys/wait.h>
 
 #include "base/log.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "client/child.h"
 #include "client/terminal.h"
+
+#define DEFAULT_WIDTH 80
 
 /* less is to quit if the text fits, pass colours, not wrap lines, and leave the text on the screen. */
 #define USER_PAGER_SCRIPT "export LESS=\"${LESS-FRSX}\"; eval \"$PAGER\""
@@ -39,6 +42,18 @@ static bool locale_is_utf8(void) {
 Style terminal_style(int fd) {
     return (Style){.colour = is_capable_terminal(fd) && !*getenv_text("NO_COLOR"),
                    .unicode = locale_is_utf8()};
+}
+
+size_t terminal_width(void) {
+    struct winsize window;
+    uint32_t columns;
+
+    if (parse_u32(getenv_text("COLUMNS"), 1, UINT16_MAX, &columns) >= 0)
+        return columns;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (ioctl(fd, TIOCGWINSZ, &window) == 0 && window.ws_col)
+            return window.ws_col;
+    return DEFAULT_WIDTH;
 }
 
 int stream_write(int fd, const Buffer *text) {

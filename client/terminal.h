@@ -8,6 +8,9 @@
 /* Colour needs a terminal and no NO_COLOR; line drawing needs a UTF-8 locale. The fd may be -1. */
 Style terminal_style(int fd);
 
+/* $COLUMNS, or else the columns of the terminal, also if stdout is a pipe that ends there, or else 80. */
+size_t terminal_width(void);
+
 /* Like fd_write_all(), but a closed pipe is a success, and a non-blocking stream is waited for. */
 int stream_write(int fd, const Buffer *text);
 

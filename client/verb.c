@@ -1,7 +1,7 @@
 #include "client/verb.h"
 
 const Verb *const verbs[] = {
-    &verb_record, &verb_top,    &verb_start,   &verb_stop, &verb_dump,   &verb_report,
+    &verb_record, &verb_top,    &verb_start,   &verb_stop, &verb_dump,   &verb_report, &verb_history,
     &verb_diff,   &verb_verify, &verb_archive, &verb_list, &verb_status, NULL,
 };
 

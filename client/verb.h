@@ -22,7 +22,7 @@ struct Verb {
     const char *name;
     const char *summary;
     const char *usages[2]; /* what follows the name */
-    Example examples[4];
+    Example examples[5];
     unsigned groups; /* OptionGroup */
     Operand operand;
     bool needs_target;
@@ -38,6 +38,7 @@ const Verb *verb_by_name(const char *name);
 extern const Verb verb_archive;
 extern const Verb verb_diff;
 extern const Verb verb_dump;
+extern const Verb verb_history;
 extern const Verb verb_list;
 extern const Verb verb_record;
 extern const Verb verb_report;

@@ -12,7 +12,9 @@ profctl - find out where programs spend their CPU time
 *profctl start* _TARGET_ [_SAMPLING_]++
 *profctl stop*|*dump* [_ID_] [_OUTPUT_]++
 *profctl report* [*-i* _FILE_] [*--debug-dir* _DIR_] [_OUTPUT_]++
-*profctl diff* _BEFORE_ _AFTER_ [*--fail-above* _PERCENT_] [_OUTPUT_]++
+*profctl report --since* _TIME_ [*--until* _TIME_] [_TARGET_] [_OUTPUT_]++
+*profctl history* [*--since* _TIME_] [*--until* _TIME_] [_TARGET_] [*--by* _WHAT_] [*--json*]++
+*profctl diff* _BEFORE_ _AFTER_ [_TARGET_] [*--fail-above* _PERCENT_] [_OUTPUT_]++
 *profctl verify* [*--debug-dir* _DIR_] _FILE_++
 *profctl archive* [*--debug-dir* _DIR_] _FILE_ _DIR_++
 *profctl list* [*--json*]++
@@ -75,9 +77,16 @@ it is so thin.
 	can be read on another of the same architecture. A debug file is enough,
 	without its binary. *-o* _FILE_*.json* keeps the result.
 
-*diff* _BEFORE_ _AFTER_ [*--fail-above* _PERCENT_] [_OUTPUT_]
-	Show what grew and what shrank between two files that *report* can read; one
-	may be *-*. See *COMPARING*.
+*report --since* _TIME_ [*--until* _TIME_] [_TARGET_] [*--debug-dir* _DIR_] [_OUTPUT_]
+	Write a profile of the past, from the daemon's recorder. See *THE PAST*.
+
+*history* [*--since* _TIME_] [*--until* _TIME_] [_TARGET_] [*--by* unit|process|comm] [*--json*]
+	Draw CPU use over time, to find the minute worth a report. See *THE PAST*.
+
+*diff* _BEFORE_ _AFTER_ [_TARGET_] [*--fail-above* _PERCENT_] [_OUTPUT_]
+	Show what grew and what shrank. Each side is a file that *report* can read,
+	or a span of the past, _TIME_*..*_TIME_; one may be *-*. A _TARGET_ applies
+	to the spans. See *COMPARING*.
 
 *verify* [*--debug-dir* _DIR_] _FILE_
 	Check a saved profile's stacks against the machine code. See *VERIFYING*.
@@ -93,8 +102,8 @@ it is so thin.
 	of *Session* objects, as in *profd-protocol*(7).
 
 *status* [*--json* | *--format* text|json|prometheus] [*--check*]
-	Show the daemon's sampler, problems, rings, model, own cost and losses, and
-	the limits that apply to you. The JSON is a *Status* object. See
+	Show the daemon's sampler, problems, recorder, rings, model, own cost and
+	losses, and the limits that apply to you. The JSON is a *Status* object. See
 	*MONITORING*.
 
 # TARGET
@@ -207,6 +216,77 @@ refused, because branch stacks are not supported.
 	Report all functions and calls that have at least _N_% of the samples, and no
 	others. By default the tables have 20 and 15 rows, and the tree's limit is
 	0.5.
+
+# THE PAST
+
+The daemon's recorder samples the host all the time (see *profd*(8)). You get the
+samples that you were allowed to see when they were taken, up to the present
+second, also of processes that have exited. Without a _TARGET_, you get all of
+them.
+
+## Times
+
+These are the timestamps of *systemd.time*(7), and the calendar times of ISO 8601:
+
+[[ *-10m*, *10 min ago*, *10m*
+:< That long before now
+|  *now*, *today*, *yesterday*
+:  Now, or midnight at the start of that day
+|  *14:05*, *14:05:30*
+:  A time of day
+|  *2026-03-01 14:05*, *yesterday 14:05*
+:  A time on that day; midnight if it is left out
+|  *2026-03-01T14:05:30+01:00*
+:  The same in one word, here with an offset
+|  *@1772373900*
+:  Seconds since the epoch
+
+Times are local, unless they end in *UTC*, *Z*, an offset, one of the local zone's
+abbreviations, or the name of a zone such as *Asia/Tokyo*.
+
+A time of day in *--since* is the last such in the past, so after midnight *23:50*
+is yesterday's; if *--until* is more than a time of day, it is the last before
+that. In *--until* it is the first after *--since*, so *--since 23:50 --until 00:10*
+is twenty minutes. Where a date and time come twice as daylight saving ends,
+*--since* takes the first and *--until* the first after that; add the zone to say
+otherwise. A time that the clock skipped is read as if it had not been set.
+
+A span must start in the past and before its end. Without *--until*, or if that is
+still to come, it ends now. A report with only *--until* starts with the oldest
+history. *diff* writes a span as _TIME_*..*_TIME_, of which either may be left out;
+a file of that name comes first.
+
+## Reports
+
+The recorder keeps slices, of 10 s by default, and a profile is made of all that
+overlap the span. So it states the span that it really covers, says if that is less
+than you asked for, and lists the gaps in it: times in which nothing was recorded,
+or from which samples have given way to newer ones. *report* and *flamegraph* show
+this, *pprof* has it in comments and *json* in fields, and for all but the first
+two it also goes to stderr. Rates leave out the time in which nothing was recorded.
+
+The recorder names functions from symbol tables. *--lines*, *--debug-dir* or
+*DEBUGINFOD_URLS* adds lines and inlined functions, for the binaries that can still
+be found (see *BINARIES AND DEBUG FILES*).
+
+A report of the past does not become your last profile. Keep it with *-o*.
+
+## history
+
+*history* draws the last hour, or as much of it as there is, in as many steps as
+fit the terminal. The total is above the time axis. Below it are the ten busiest
+units, processes or names of processes, all on one scale, and *[other]* for the
+rest. *[none]* is what ran outside any unit. 100% is one CPU. A blank step was
+idle; a shaded one (*/* in ASCII) was not recorded, and counts towards neither the
+average nor the peak. The last line is the command that opens the busiest step.
+
+*--by* *unit*|*process*|*comm*
+	What the rows are. The default is *unit*, but *comm* if there is only one
+	unit or the busiest row would be *[none]*, as on a host without systemd.
+
+*--json*
+	Print a *History* object of up to 60 steps, as in *profd-protocol*(7). It is
+	by unit unless *--by* says otherwise.
 
 # INPUT
 
@@ -524,6 +604,14 @@ model count only what you may see.
 :  The daemon's age, its sessions, and the CPUs that it watches
 |  profd\_model\_ring\_bytes, profd\_sample\_ring\_bytes
 :  Memory that the kernel holds for the rings
+|  profd\_recorder\_state{state}
+:  1 for the one that holds, of recording, paused and off
+|  profd\_recorder\_frequency\_hertz, \_retention\_seconds, \_max\_bytes
+:  The recorder's settings
+|  profd\_recorder\_size\_bytes, \_oldest\_timestamp\_seconds
+:  The size of the history, and its start if there is any
+|  profd\_recorder\_lost\_slices\_total
+:  Slices that could not be stored
 |  profd\_model\_processes, \_threads, \_mappings, \_seeded
 :  The model's size, and whether _/proc_ has been read
 
@@ -592,7 +680,14 @@ cannot be run, and 127 if _CMD_ is not found.
 	If not empty, turns colour off. Only a terminal gets colour.
 
 *LC_ALL*, *LC_CTYPE*, *LANG*
-	With a UTF-8 locale the report uses line-drawing characters, else ASCII.
+	With a UTF-8 locale the report and *history* use line-drawing characters, else
+	ASCII.
+
+*COLUMNS*
+	The width for *history*. The default is the terminal's, or 80.
+
+*TZ*
+	The zone in which times are read and shown.
 
 *TMPDIR*
 	Where a private daemon keeps its socket and state. The default is _/tmp_.
@@ -621,6 +716,14 @@ profctl start -p $(pidof server)
 ./load-test
 profctl stop -o server.json
 profctl report --group-by thread
+```
+
+Find last night's spike, open it, and compare it with the minutes before:
+
+```
+profctl history --since 22:00 --until 06:00
+profctl report --since 03:10 --until 03:20 -o spike.html
+profctl diff 03:00..03:10 03:10..03:20 -u postgresql
 ```
 
 # SEE ALSO

@@ -35,6 +35,13 @@ other byte spelled *\\xNN*. They may hold control characters.
 *start_us*, *duration_us*
 	When sampling began, in microseconds since the epoch, and how long it took.
 
+*recorded*
+	Whether the profile is from the recorder. Its span then reaches from the
+	first slice in it to the last, and may have *gaps*.
+
+*asked_since_us*, *asked_until_us*
+	The span for which the recorder was asked. 0 is unknown.
+
 *target*
 	What was profiled, in words.
 
@@ -52,6 +59,13 @@ These are arrays with one object per row:
 
 *notes*
 	*text*: one sentence about something that limits this profile.
+
+*gaps*
+	Times within the span for which the recorder lacks samples, in order:
+	*start_us* since the epoch, *duration_us*, and the *cause*. With
+	"not-recorded" nothing was sampled or stored, and a rate should leave that
+	time out. With "dropped", some user's samples have given way to newer ones;
+	those of others may be there.
 
 *files*
 	*path*, as the process saw it, or a name in brackets such as "[vdso]" or

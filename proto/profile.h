@@ -116,12 +116,13 @@ typedef struct ProfileInfo {
     uint64_t period;      /* what one sample stands for; 0 if unknown */
     uint64_t start_us;    /* since the epoch; 0 if unknown */
     uint64_t duration_us;
-    uint32_t recorded;       /* it is from the recorder, not from a session */
-    uint32_t has_target_cpu; /* whether the next one was measured */
-    uint64_t target_cpu_us;  /* the target's CPU time in that span, as the scheduler counted it */
-    uint64_t lost;           /* samples that were taken but did not arrive */
-    uint64_t throttled;      /* how often the kernel paused the timer */
-    uint64_t withheld;       /* samples of the target that the caller may not see */
+    uint64_t asked_since_us, asked_until_us; /* of the recorder, as far as profctl knows; else 0 */
+    uint32_t recorded;                       /* it is from the recorder, not from a session */
+    uint32_t has_target_cpu;                 /* whether the next one was measured */
+    uint64_t target_cpu_us; /* the target's CPU time in that span, as the scheduler counted it */
+    uint64_t lost;          /* samples that were taken but did not arrive */
+    uint64_t throttled;     /* how often the kernel paused the timer */
+    uint64_t withheld;      /* samples of the target that the caller may not see */
 } ProfileInfo;
 
 typedef struct Profile {

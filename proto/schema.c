@@ -16,6 +16,8 @@ static const Column info_columns[] = {
     {FIELD(ProfileInfo, start_us)},
     {FIELD(ProfileInfo, duration_us)},
     {FIELD(ProfileInfo, recorded), .type = COLUMN_FLAG},
+    {FIELD(ProfileInfo, asked_since_us)},
+    {FIELD(ProfileInfo, asked_until_us)},
     {FIELD(ProfileInfo, target), .type = COLUMN_STRING},
     {FIELD(ProfileInfo, has_target_cpu), .type = COLUMN_FLAG},
     {FIELD(ProfileInfo, target_cpu_us)},

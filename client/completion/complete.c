@@ -52,7 +52,7 @@ static void line_take(Line *line, const char *word) {
     line->list = NULL;
     if (streq(word, "--"))
         line->options_ended = true;
-    else if (*word == '-' && word[1] && !line->options_ended) {
+    else if (*word == '-' && word[1] && !isdigit((uint8_t)word[1]) && !line->options_ended) {
         line->option = open_option(line, word);
         line->socket = startswith(word, "--socket=") ?: line->socket;
     } else if (line->verb)
@@ -81,6 +81,13 @@ static void offer_formats(Candidates *candidates) {
         candidates_offer(candidates, format->name, format->summary);
 }
 
+static void offer_times(Candidates *candidates) {
+    static const char *const times[] = {"-1m", "-10m", "-1h", "now", "today", "yesterday"};
+
+    ARRAY_FOREACH(time, times)
+        candidates_offer(candidates, *time, "");
+}
+
 /* An option with few values lists them in its help, first or after ", by ": "thread, process or unit". */
 static bool offer_listed_values(Candidates *candidates, const char *help) {
     char list[128], *state = NULL;
@@ -107,6 +114,7 @@ static const char *offer_values(Candidates *candidates, const Option *option) {
         {"PID...", "words", offer_pids},    {"TID...", "words", offer_tids},
         {"UNIT,...", "words", offer_units}, {"PATH,...", "words", offer_cgroups},
         {"NAME,...", "words", offer_comms}, {"USER,...", "words", offer_users},
+        {"TIME", "words", offer_times},
     };
     const char *comma = endswith(option->value, "...") ? strrchr(candidates->word, ',') : NULL;
 

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/format/filter.h"
 #include "client/format/human.h"
@@ -37,6 +38,36 @@ static void put_cpu_cause(Buffer *out, const ProfileInfo *info) {
         buffer_printf(out, "the target used %s of CPU: raise -F or record for longer", used.text);
 }
 
+/* The past cannot be recorded again, so the remedies of a session do not apply. */
+static void put_past_cause(Buffer *out, const Profile *profile, uint64_t samples) {
+    const ProfileInfo *info = &profile->info;
+    uint64_t sampled_us = profile_sampled_us(profile);
+    bool has_dropped = false;
+
+    VEC_FOREACH(gap, &profile->gaps)
+        has_dropped = has_dropped || gap->cause == GAP_DROPPED;
+
+    if (info->withheld > samples)
+        buffer_printf(out, "%s not yours to see: ask an administrator",
+                      human_count(info->withheld, "was", "were").text);
+    else if (info->lost > samples)
+        buffer_printf(out, "%s lost before the daemon could read them",
+                      human_count(info->lost, "was", "were").text);
+    else if (has_dropped)
+        buffer_put_text(out, "samples of this span have given way to newer ones, or the target was idle: "
+                             "MaxSize= in profd.conf(5) keeps more");
+    else if (samples == 0)
+        buffer_printf(out,
+                      "the target was idle in these %s, did not exist then, or was not yours to see: "
+                      "\"profctl history\" shows what was busy",
+                      human_span(sampled_us).text);
+    else
+        buffer_printf(out,
+                      "the recorder takes %" PRIu32
+                      " for each second of CPU time: choose a longer span, or use \"profctl record\"",
+                      info->frequency);
+}
+
 static bool put_thinness(Buffer *out, const Profile *profile) {
     const ProfileInfo *info = &profile->info;
     uint64_t samples = profile_totals(profile).samples;
@@ -51,7 +82,9 @@ static bool put_thinness(Buffer *out, const Profile *profile) {
     else
         buffer_put_text(out, "No samples, because ");
 
-    if (info->withheld > samples && info->withheld >= info->lost)
+    if (info->recorded)
+        put_past_cause(out, profile, samples);
+    else if (info->withheld > samples && info->withheld >= info->lost)
         buffer_printf(out,
                       "%s withheld while the target had other ids or privileges, or was not dumpable: "
                       "profile it as an administrator",

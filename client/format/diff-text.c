@@ -1,6 +1,7 @@
 /* A diff as text: the tables for people, and folded stacks with two counts. */
 #include <inttypes.h>
 
+#include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/format/diff.h"
 
@@ -90,9 +91,13 @@ static void put_facts(Buffer *out, Style style, const Diff *diff) {
         put_coloured(out, style, COLOUR_DIM, "%-10s", side == SIDE_BEFORE ? "Before" : "After");
         put_inert(out, diff->names[side]);
         buffer_put_text(out, ": ");
-        if (profile->info.duration_us)
+        if (profile->info.recorded) {
+            put_coverage(out, profile);
+            buffer_put_text(out, ", ");
+        } else if (profile->info.duration_us)
             buffer_printf(out, "%s, ", human_span(profile->info.duration_us).text);
         put_counts(out, profile);
+        put_omissions(out, profile, style, 10);
         buffer_put_char(out, '\n');
     }
     put_coloured(out, style, COLOUR_DIM, "%-10s", "Compares");

@@ -4,6 +4,7 @@
  * the number of tests (Bonferroni). flamegraph/tree.js applies the same test to stacks. */
 #include <math.h>
 
+#include "client/format/coverage.h"
 #include "client/format/diff.h"
 
 /* Keeps a growth of exactly the limit from passing it by a rounding error. */
@@ -20,17 +21,20 @@ void diff_deinit(Diff *diff) {
 static bool knows_rate(const Profile *profile) {
     const ProfileInfo *info = &profile->info;
 
-    return info->period && info->duration_us && streq(profile_string(profile, info->unit), "nanoseconds");
+    return info->period && profile_sampled_us(profile) &&
+           streq(profile_string(profile, info->unit), "nanoseconds");
 }
 
 static double length_of(const Diff *diff, Side side) {
-    const ProfileInfo *info = &diff->tree.profiles[side]->info;
+    const Profile *profile = diff->tree.profiles[side];
+    const ProfileInfo *info = &profile->info;
     double samples = (double)diff->tree.samples[side];
 
     if (!diff->by_rate)
         return samples;
     /* Samples that were lost would otherwise look like time that was saved. */
-    return (double)info->duration_us * 1e3 / (double)info->period * samples / (samples + (double)info->lost);
+    return (double)profile_sampled_us(profile) * 1e3 / (double)info->period * samples /
+           (samples + (double)info->lost);
 }
 
 static double g_term(double seen, double expected) {

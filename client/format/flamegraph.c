@@ -2,10 +2,10 @@
  * flamegraph/tree.js describes. Foreign text gets into the page only as JSON strings that cannot end their
  * element, and the scripts show it only as text. */
 #include <inttypes.h>
-#include <time.h>
 
 #include "base/embed.h"
 #include "base/text.h"
+#include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/format/diff.h"
 
@@ -79,13 +79,15 @@ static void flush_fact(Page *page, const char *label) {
     close_with(page->out, "],");
 }
 
-static void add_time(Buffer *text, const ProfileInfo *info) {
-    time_t start = (time_t)(info->start_us / 1000000);
-    char spelled[64];
-    struct tm local;
+static void add_time(Buffer *text, const Profile *profile) {
+    const ProfileInfo *info = &profile->info;
 
-    if (start && localtime_r(&start, &local) && strftime(spelled, sizeof(spelled), "%F %T %Z", &local))
-        buffer_printf(text, "%s%s", spelled, info->duration_us ? ", " : "");
+    if (info->recorded) {
+        put_coverage(text, profile);
+        return;
+    }
+    if (info->start_us)
+        buffer_printf(text, "%s%s", human_time(info->start_us).text, info->duration_us ? ", " : "");
     if (info->duration_us)
         buffer_printf(text, "for %s", human_span(info->duration_us).text);
 }
@@ -93,7 +95,7 @@ static void add_time(Buffer *text, const ProfileInfo *info) {
 static void put_profile_facts(Page *page, const Profile *profile) {
     const ProfileInfo *info = &profile->info;
 
-    add_time(&page->text, info);
+    add_time(&page->text, profile);
     flush_fact(page, "Recorded");
     if (info->host) {
         add_known(page, profile, "", info->host, "");
@@ -120,7 +122,7 @@ static void put_diff_facts(Page *page) {
         const Profile *profile = page->tree->profiles[side];
 
         add_known(page, profile, "", profile->info.target, ", ");
-        add_time(&page->text, &profile->info);
+        add_time(&page->text, profile);
         if (profile->info.start_us || profile->info.duration_us)
             buffer_put_text(&page->text, ", ");
         put_counts(&page->text, profile);
@@ -134,6 +136,10 @@ static void put_notes(Page *page, const Profile *profile, const char *prefix) {
     ProfileTotals totals = profile_totals(profile);
 
     buffer_put_text(&page->text, prefix);
+    for (size_t i = 0; put_omission(&page->text, profile, i); i++) {
+        flush_text(page);
+        buffer_put_text(&page->text, prefix);
+    }
     if (put_diagnosis(&page->text, profile))
         flush_text(page);
     page->text.size = 0;

@@ -1,8 +1,7 @@
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "client/format/metrics.h"
-
-#define US_PER_SEC 1000000
 
 typedef struct Metric {
     const char *name;
@@ -24,6 +23,12 @@ static const Metric metrics[] = {
     {"cpu_seconds_total", "cost", "cpu_us", "CPU time of the daemon and its helpers."},
     {"memory_bytes", "cost", "memory_bytes", "Resident memory of the daemon and its helpers."},
     {"helpers", "cost", "helpers", "Helper processes."},
+    {"recorder_frequency_hertz", "recorder", "frequency", "The recorder's samples per second and CPU."},
+    {"recorder_retention_seconds", "recorder", "retention_us", "How long the recorder keeps its history."},
+    {"recorder_size_bytes", "recorder", "size_bytes", "Size of the recorder's store."},
+    {"recorder_max_bytes", "recorder", "max_bytes", "Limit on the size of the recorder's store."},
+    {"recorder_oldest_timestamp_seconds", "recorder", "oldest_us", "When the history begins."},
+    {"recorder_lost_slices_total", "recorder", "slices_lost", "Slices that could not be stored."},
 };
 
 static void put_header(Buffer *out, const char *name, const char *help) {
@@ -71,6 +76,16 @@ static void put_losses(Buffer *out, json_object *losses) {
     }
 }
 
+static void put_recorder_state(Buffer *out, const char *current) {
+    static const char *const states[] = {"recording", "paused", "off"};
+
+    if (!*current)
+        return;
+    put_header(out, "recorder_state", "1 for the state that the recorder is in.");
+    ARRAY_FOREACH(state, states)
+        buffer_printf(out, "profd_recorder_state{state=\"%s\"} %d\n", *state, streq(*state, current));
+}
+
 void metrics_put(Buffer *out, json_object *status) {
     put_header(out, "info", "The daemon's version, and the sampler in use.");
     buffer_put_text(out, "profd_info{");
@@ -81,5 +96,6 @@ void metrics_put(Buffer *out, json_object *status) {
 
     ARRAY_FOREACH(metric, metrics)
         put_metric(out, metric, status);
+    put_recorder_state(out, json_get_string(json_get(status, "recorder"), "state"));
     put_losses(out, json_get(status, "losses"));
 }

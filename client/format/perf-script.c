@@ -12,7 +12,6 @@
 
 /* Each sample repeats its whole stack, and no browser holds a longer string. */
 #define PERF_SCRIPT_MAX_BYTES (1024 * MIB)
-#define US_PER_SEC (NS_PER_SEC / NS_PER_US)
 #define DEFAULT_STEP_US 1000
 
 typedef struct Writer {

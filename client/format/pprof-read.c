@@ -188,6 +188,15 @@ static void choose_column(Decoder *decoder) {
         info->frequency = (uint32_t)((NS_PER_SEC + info->period / 2) / info->period);
 }
 
+static void read_gap(Decoder *decoder, GapCause cause, char *times) {
+    const char *start = strsep(&times, "+");
+    ProfileGap gap = {.cause = cause};
+
+    if (times && parse_u64(start, 0, INT64_MAX, &gap.start_us) >= 0 &&
+        parse_u64(times, 0, INT64_MAX, &gap.duration_us) >= 0)
+        check(decoder, VEC_PUSH(&decoder->profile->gaps, gap));
+}
+
 static void read_fact(Decoder *decoder, const char *fact) {
     _cleanup_(freep) char *key = strdup(fact);
     char *value = key;
@@ -203,6 +212,10 @@ static void read_fact(Decoder *decoder, const char *fact) {
     ARRAY_FOREACH(name, frame_kind_names)
         if (streq(key, *name))
             check(decoder, idmap_put(&decoder->kinds, string, (void *)name));
+
+    for (GapCause cause = 0; cause < GAP_CAUSE_COUNT; cause++)
+        if (streq(key, gap_cause_names[cause]))
+            read_gap(decoder, cause, value);
 
     const Column *column = table_find_column(&profile_info_table, key);
     if (column && column->type == COLUMN_STRING)
@@ -221,7 +234,8 @@ static void read_info(Decoder *decoder) {
 
         if (startswith(comment, PPROF_FACT_PREFIX))
             read_fact(decoder, comment + strlen(PPROF_FACT_PREFIX));
-        else if (*comment && *comment != '#')
+        else if (*comment && *comment != '#' &&
+                 !(profile->info.recorded && startswith(comment, PPROF_COVERAGE_PREFIX)))
             check(decoder, profile_add_note(profile, "%s", comment));
     }
     profile->info.start_us = (uint64_t)MAX(message->start_ns, 0) / NS_PER_US;

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "client/format/calls.h"
+#include "client/format/coverage.h"
 #include "client/format/format.h"
 #include "client/format/gzip.h"
 #include "client/format/pprof.h"
@@ -93,10 +94,15 @@ static uint32_t add_string(Encoder *encoder, ProfileString string) {
     return add_text(encoder, profile_string(encoder->profile, string));
 }
 
+static void add_comment(Encoder *encoder, const char *text) {
+    uint32_t comment = add_text(encoder, text);
+
+    check(encoder, VEC_PUSH(&encoder->comments, comment));
+}
+
 static void add_fact(Encoder *encoder, const char *key, const char *value) {
     buffer_printf(&encoder->text, PPROF_FACT_PREFIX "%s=", key);
-    uint32_t comment = add_text(encoder, value);
-    check(encoder, VEC_PUSH(&encoder->comments, comment));
+    add_comment(encoder, value);
 }
 
 /* Returns whether the key is new. */
@@ -252,6 +258,24 @@ static int put_sample(Encoder *encoder, const ProfileStack *stack) {
     return buffer_status(encoder->out);
 }
 
+static void add_coverage(Encoder *encoder) {
+    const Profile *profile = encoder->profile;
+    char times[48];
+
+    VEC_FOREACH(gap, &profile->gaps) {
+        snprintf(times, sizeof(times), "%" PRIu64 "+%" PRIu64, gap->start_us, gap->duration_us);
+        add_fact(encoder, gap_cause_names[gap->cause], times);
+    }
+    buffer_put_text(&encoder->text, PPROF_COVERAGE_PREFIX);
+    put_coverage(&encoder->text, profile);
+    size_t i = 0;
+    do {
+        add_comment(encoder, "");
+        buffer_put_text(&encoder->text, PPROF_COVERAGE_PREFIX);
+    } while (put_omission(&encoder->text, profile, i++));
+    encoder->text.size = 0;
+}
+
 static void add_comments(Encoder *encoder) {
     const Profile *profile = encoder->profile;
 
@@ -264,6 +288,8 @@ static void add_comments(Encoder *encoder) {
             add_fact(encoder, column->name,
                      column->type == COLUMN_STRING ? profile_string(profile, (ProfileString)value) : number);
     }
+    if (profile->info.recorded)
+        add_coverage(encoder);
     VEC_FOREACH(note, &profile->notes) {
         uint32_t comment = add_string(encoder, note->text);
         check(encoder, VEC_PUSH(&encoder->comments, comment));

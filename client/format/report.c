@@ -1,9 +1,10 @@
 /* The report for people: the profile's facts, the hottest functions, the call tree, and what limits it all.
  */
 #include <inttypes.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "client/format/calls.h"
+#include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/format/format.h"
 #include "client/format/report-lines.h"
@@ -14,6 +15,7 @@
 /* A longer name is shown whole, and pushes its file to the right. */
 #define NAME_WIDTH_MAX 44
 #define BAR_WIDTH 10
+#define FACT_INDENT 12
 
 typedef struct Report {
     Buffer *out;
@@ -57,19 +59,30 @@ static void put_known(const Report *report, const char *before, ProfileString st
 
 static void start_fact(const Report *report, const char *label) {
     buffer_put_char(report->out, '\n');
-    put_coloured(report->out, report->style, COLOUR_DIM, "  %-10s", label);
+    put_coloured(report->out, report->style, COLOUR_DIM, "  %-*s", FACT_INDENT - 2, label);
 }
 
 static void put_time_fact(const Report *report) {
     const ProfileInfo *info = &report->profile->info;
-    time_t start = (time_t)(info->start_us / 1000000);
-    char text[64];
-    struct tm local;
 
     start_fact(report, "Recorded");
-    if (start && localtime_r(&start, &local) && strftime(text, sizeof(text), "%F %T %Z", &local))
-        buffer_printf(report->out, "%s, ", text);
+    if (info->recorded) {
+        put_coverage(report->out, report->profile);
+        put_omissions(report->out, report->profile, report->style, FACT_INDENT);
+        return;
+    }
+    if (info->start_us)
+        buffer_printf(report->out, "%s, ", human_time(info->start_us).text);
     buffer_printf(report->out, "for %s", human_span(info->duration_us).text);
+}
+
+static void put_cpu_fact(const Report *report, const char *prefix, uint64_t cpu_us) {
+    uint64_t sampled_us = profile_sampled_us(report->profile);
+
+    start_fact(report, "CPU time");
+    buffer_printf(report->out, "%s%s", prefix, human_span(cpu_us).text);
+    if (sampled_us)
+        buffer_printf(report->out, ", %.0f%% of one CPU", percent_of(cpu_us, sampled_us));
 }
 
 static void put_facts(const Report *report) {
@@ -96,12 +109,10 @@ static void put_facts(const Report *report) {
         buffer_printf(out, "%" PRIu32 " Hz", info->frequency);
         put_known(report, ", ", info->sampler, " sampler");
     }
-    if (info->has_target_cpu) {
-        start_fact(report, "CPU time");
-        buffer_put_text(out, human_span(info->target_cpu_us).text);
-        if (info->duration_us)
-            buffer_printf(out, ", %.0f%% of one CPU", percent_of(info->target_cpu_us, info->duration_us));
-    }
+    if (info->has_target_cpu)
+        put_cpu_fact(report, "", info->target_cpu_us);
+    else if (info->recorded && report->totals.samples)
+        put_cpu_fact(report, "about ", report->totals.samples * (info->period / NS_PER_US));
     if (profile->threads.n && !profile_lacks_threads(profile)) {
         start_fact(report, "Seen");
         buffer_printf(out, "%s in %s", human_count(profile->threads.n, "thread", "threads").text,

@@ -1,8 +1,10 @@
-/* profctl diff: what grew and what shrank between two profiles. */
+/* profctl diff: what grew and what shrank between two profiles, each from a file or a span of the past. */
 #include "client/format/diff.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "client/delivery.h"
 #include "client/input.h"
+#include "client/recall.h"
 #include "client/terminal.h"
 #include "client/verb.h"
 
@@ -77,11 +79,21 @@ static int apply_filter(const Filter *filter, Profile **profile) {
     return 0;
 }
 
-static int load_side(Sides *sides, Side side, const char *operand, const Filter *filter) {
+static int load_operand(const char *operand, const Options *options, uint64_t now_us, Profile **ret) {
+    Span span;
+
+    if (!text_is_span(operand))
+        return input_load(operand, ret);
+    int r = span_parse_range(operand, now_us, &span);
+    return r < 0 ? r : recall_profile(options, span, ret);
+}
+
+static int load_side(Sides *sides, Side side, const char *operand, const Options *options, uint64_t now_us) {
+    const Filter *filter = &options->filter;
     const char *name = sides->names[side] = streq(operand, "-") ? "stdin" : operand;
     Profile **profile = &sides->profiles[side];
 
-    int r = input_load(operand, profile);
+    int r = load_operand(operand, options, now_us, profile);
     if (r >= 0)
         r = apply_filter(filter, profile);
     if (r < 0)
@@ -89,7 +101,9 @@ static int load_side(Sides *sides, Side side, const char *operand, const Filter 
     if (profile_totals(*profile).samples == 0)
         return log_error_errno(ENODATA, "There is nothing to compare: %s has no samples%s.", name,
                                filter_is_set(filter) ? " that pass the filter. Widen it"
-                                                     : ". Record it again");
+                               : text_is_span(operand)
+                                   ? " that you may see. Find a busier span with \"profctl history\""
+                                   : ". Record it again");
     if ((*profile)->info.period == 1)
         log_warning("%s holds amounts instead of samples, so noise in it may be taken for change.", name);
     return 0;
@@ -104,16 +118,40 @@ static void warn_of_other_events(const Sides *sides) {
         log_warning("The profiles may not measure the same thing: one counts %s, the other %s.", from, to);
 }
 
+static bool has_inlined_functions(const Profile *profile) {
+    VEC_FOREACH(source, &profile->sources)
+        if (source->inlined_into != PROFILE_NONE)
+            return true;
+    return false;
+}
+
+static void warn_of_other_names(const Sides *sides) {
+    for (Side side = 0; side < SIDE_COUNT; side++)
+        if (sides->profiles[side]->info.recorded && !has_inlined_functions(sides->profiles[side]) &&
+            has_inlined_functions(sides->profiles[!side]))
+            log_warning("Only %s names inlined functions, so their self time may seem to move. Save %s with "
+                        "\"profctl report --lines\" to name them there too.",
+                        sides->names[!side], sides->names[side]);
+}
+
 static int load_sides(Sides *sides, const Options *options) {
+    uint64_t now_us = clock_ns(CLOCK_REALTIME) / NS_PER_US;
+
+    if ((target_is_given(&options->target) || options->target.no_children) && !text_is_span(options->input) &&
+        !text_is_span(options->second_input))
+        return log_error_errno(EINVAL, "A target applies only to a span of the past, such as -10m..now. "
+                                       "Narrow files with --focus or --ignore.");
     if (streq(options->input, "-") && streq(options->second_input, "-"))
         return log_error_errno(EINVAL, "Only one profile can come from stdin. Name a file for the other.");
 
-    int r = load_side(sides, SIDE_BEFORE, options->input, &options->filter);
+    int r = load_side(sides, SIDE_BEFORE, options->input, options, now_us);
     if (r >= 0)
-        r = load_side(sides, SIDE_AFTER, options->second_input, &options->filter);
-    if (r >= 0)
-        warn_of_other_events(sides);
-    return r;
+        r = load_side(sides, SIDE_AFTER, options->second_input, options, now_us);
+    if (r < 0)
+        return r;
+    warn_of_other_events(sides);
+    warn_of_other_names(sides);
+    return 0;
 }
 
 static int write_destination(const Destination *destination, const Diff *diff) {
@@ -182,18 +220,23 @@ static int run(const Options *options) {
         return log_oom();
 
     r = write_destinations(&delivery, &diff);
+    if (r >= 0 && !delivery_is_for_people(&delivery))
+        ARRAY_FOREACH(profile, sides.profiles)
+            log_coverage(*profile);
     return r < 0 || !options->fail_above ? r : judge(&diff, limit);
 }
 
 const Verb verb_diff = {
     .name = "diff",
-    .summary = "Show what grew and what shrank between two profiles",
-    .usages = {"BEFORE AFTER [--fail-above PERCENT] [OUTPUT]"},
+    .summary = "Show what grew and what shrank between two profiles or spans of the past",
+    .usages = {"BEFORE AFTER [--fail-above PERCENT] [OUTPUT]",
+               "T1..T2 T3..T4 [TARGET] [--fail-above PERCENT] [OUTPUT]"},
     .examples = {{"Compare two saved profiles", "profctl diff old.json new.json"},
+                 {"Compare the last ten minutes with the ten before", "profctl diff -20m..-10m -10m..now"},
                  {"See it as a red and blue flame graph", "profctl diff old.json new.json -o diff.html"},
                  {"Fail a CI job if a function grew by 5% of the whole",
                   "profctl diff old.json new.json --fail-above 5"}},
-    .groups = OPTIONS_OUTPUT | OPTIONS_DIFF,
+    .groups = OPTIONS_TARGET | OPTIONS_OUTPUT | OPTIONS_DIFF,
     .operand = OPERAND_TWO_FILES,
     .run = run,
 };

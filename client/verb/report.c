@@ -1,9 +1,11 @@
-/* profctl report: shows or converts a saved profile. It needs no daemon. */
+/* profctl report: shows or converts a saved profile, which needs no daemon, or a span of the past. */
+#include "base/clock.h"
 #include "base/log.h"
 #include "client/binary/naming.h"
 #include "client/delivery.h"
 #include "client/input.h"
 #include "client/last.h"
+#include "client/recall.h"
 #include "client/verb.h"
 
 static int load_last(Profile **ret) {
@@ -18,6 +20,30 @@ static int load_last(Profile **ret) {
     return input_load(buffer_text(&path), ret);
 }
 
+static int load_past(const Options *options, Profile **ret) {
+    Span span;
+
+    if (options->input)
+        return log_error_errno(EINVAL, "--since and --until choose from the recorder's history, not from a "
+                                       "file. Leave out -i, or them.");
+    int r = span_parse(options->since, options->until, clock_ns(CLOCK_REALTIME) / NS_PER_US, &span);
+    return r < 0 ? r : recall_profile(options, span, ret);
+}
+
+static int load(const Options *options, Profile **ret) {
+    if (options->since || options->until)
+        return load_past(options, ret);
+    if (target_is_given(&options->target) || options->target.no_children)
+        return log_error_errno(
+            EINVAL, "A target chooses from the recorder's history. Add --since, as in --since -10m.");
+    return options->input ? input_load(options->input, ret) : load_last(ret);
+}
+
+/* The recorder keeps no lines, so to ask for them is to ask for a look at the binaries. */
+static bool wants_names(const Options *options, const Profile *profile) {
+    return options->debug_dirs.n || debuginfod_is_configured() || (options->lines && profile->info.recorded);
+}
+
 static int run(const Options *options) {
     _cleanup_(delivery_deinit) Delivery delivery = {};
     _cleanup_(profile_freep) Profile *profile = NULL;
@@ -27,22 +53,24 @@ static int run(const Options *options) {
     if (r >= 0)
         r = finder_init(&finder, &options->debug_dirs);
     if (r >= 0)
-        r = options->input ? input_load(options->input, &profile) : load_last(&profile);
-    if (r >= 0 && (options->debug_dirs.n || debuginfod_is_configured()))
+        r = load(options, &profile);
+    if (r >= 0 && wants_names(options, profile))
         r = naming_complete(profile, &finder);
     return r < 0 ? r : delivery_write(&delivery, profile, REMEDY_OTHER_OUTPUT);
 }
 
 const Verb verb_report = {
     .name = "report",
-    .summary = "Show or convert a saved profile",
-    .usages = {"[-i FILE] [--debug-dir DIR] [OUTPUT]"},
+    .summary = "Show or convert a saved profile, or a span of the past",
+    .usages = {"[-i FILE] [--debug-dir DIR] [OUTPUT]",
+               "--since TIME [--until TIME] [TARGET] [--debug-dir DIR] [OUTPUT]"},
     .examples = {{"See your last profile again, thread by thread", "profctl report --group-by thread"},
+                 {"See what a service did in the last ten minutes", "profctl report --since -10m -u nginx"},
                  {"Convert a saved one", "profctl report -i night.json -o night.pb.gz"},
                  {"See who calls the allocator, in a Go program's own profile",
                   "profctl report -i cpu.pprof --focus malloc --callers"},
                  {"Add the names and lines that its host lacked",
                   "profctl report -i night.json --debug-dir debug --lines"}},
-    .groups = OPTIONS_INPUT | OPTIONS_BINARIES | OPTIONS_OUTPUT,
+    .groups = OPTIONS_PAST | OPTIONS_TARGET | OPTIONS_INPUT | OPTIONS_BINARIES | OPTIONS_OUTPUT,
     .run = run,
 };

@@ -1,8 +1,9 @@
-/* profctl status: the daemon's sampler, rings, model, cost, losses, limits and problems. */
+/* profctl status: the daemon's sampler, recorder, rings, model, cost, losses, limits and problems. */
 #include <inttypes.h>
 
 #include "base/log.h"
 #include "client/connection.h"
+#include "client/format/coverage.h"
 #include "client/format/metrics.h"
 #include "client/terminal.h"
 #include "client/verb.h"
@@ -106,6 +107,31 @@ static void put_resources(Buffer *out, Style style, json_object *status) {
                   count_of(cost, "helpers", "helper").text);
 }
 
+static void put_recorder(Buffer *out, Style style, json_object *recorder) {
+    const char *state = json_get_string(recorder, "state");
+    uint64_t oldest_us = json_get_u64(recorder, "oldest_us"), n_lost = json_get_u64(recorder, "slices_lost");
+
+    if (!recorder)
+        return;
+    put_label(out, style, "Recorder");
+    put_inert(out, state);
+    if (!streq(state, "off"))
+        buffer_printf(out, ", %s, in slices of %s", human_frequency(json_get_u64(recorder, "frequency")).text,
+                      human_span(json_get_u64(recorder, "slice_us")).text);
+    if (n_lost)
+        buffer_printf(out, "; %s not stored", human_count(n_lost, "slice was", "slices were").text);
+    buffer_put_char(out, '\n');
+    if (streq(state, "off") && !oldest_us)
+        return;
+
+    put_label(out, style, "History");
+    buffer_printf(out, "%s%s, %s; the limits are %s and %s\n", oldest_us ? "since " : "",
+                  oldest_us ? human_time(oldest_us).text : "none stored yet",
+                  human_size(json_get_u64(recorder, "size_bytes")).text,
+                  human_span(json_get_u64(recorder, "retention_us")).text,
+                  human_size(json_get_u64(recorder, "max_bytes")).text);
+}
+
 static const char *problem_at(json_object *problems, size_t i) {
     return json_as_string(json_object_array_get_idx(problems, i)) ?: "";
 }
@@ -124,6 +150,7 @@ static int print_text(json_object *status) {
 
     put_identity(&out, style, status);
     put_problems(&out, style, json_get(status, "problems"));
+    put_recorder(&out, style, json_get(status, "recorder"));
     put_resources(&out, style, status);
     put_quantities(&out, style, "Losses", json_get(status, "losses"));
     put_quantities(&out, style, "Limits", json_get(status, "limits"));
@@ -184,7 +211,7 @@ static int run(const Options *options) {
 
 const Verb verb_status = {
     .name = "status",
-    .summary = "Show the daemon's sampler, cost, losses and limits",
+    .summary = "Show the daemon's sampler, recorder, cost, losses and limits",
     .usages = {"[--json | --format FORMAT] [--check]"},
     .examples = {{"Check on the daemon", "profctl status"},
                  {"See which sampler is in use", "profctl status --json | jq -r .sampler"},

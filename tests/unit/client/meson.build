@@ -4,6 +4,7 @@ client_tests = executable('client-tests',
   'test-metrics.c', 'test-verify.c', 'test-view.c',
   'test-complete.c', 'test-top.c',
   'test-diff.c', 'test-flamegraph.c', embedded.process('flamegraph-driver.js'),
+  'test-chart.c', 'test-coverage.c', 'test-span.c',
   'test-exchange.c', 'test-narrowing.c',
   dependencies: [client_dep, criterion_dep],
 )

@@ -38,3 +38,9 @@ Test(metrics, label_values_are_escaped) {
 Test(metrics, what_the_daemon_did_not_send_is_left_out) {
     expect_metrics("{'cost': {'helpers': 0}, 'losses': 3}", "\nprofd_helpers 0\n", "profd_memory_bytes");
 }
+
+Test(metrics, the_recorder_is_in_one_of_its_states) {
+    expect_metrics("{'recorder': {'state': 'paused'}}",
+                   "profd_recorder_state{state=\"recording\"} 0\nprofd_recorder_state{state=\"paused\"} 1\n",
+                   "profd_recorder_oldest");
+}

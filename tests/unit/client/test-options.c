@@ -173,3 +173,17 @@ Test(options, every_example_in_the_help_parses) {
             cr_assert_eq(options.verb, *verb);
         }
 }
+
+Test(options, times_and_spans_may_start_with_a_dash) {
+    cr_assert_eq(parse("report --since -10m --until -5m"), 0);
+    cr_expect(streq(options.since, "-10m") && streq(options.until, "-5m"));
+    cr_assert_eq(parse("diff -20m..-10m -a -10m..now -o x.html"), 0);
+    cr_expect(streq(options.input, "-20m..-10m") && streq(options.second_input, "-10m..now"));
+    cr_expect(options.target.all && options.outputs.n == 1);
+}
+
+Test(options, a_list_of_pids_ends_at_a_side_of_a_diff) {
+    cr_assert_eq(parse("diff -p 17 18 14:00..14:05 2.json"), 0);
+    assert_numbers(&options.target.pids, "17 18");
+    cr_expect(streq(options.input, "14:00..14:05") && streq(options.second_input, "2.json"));
+}

@@ -51,23 +51,47 @@ static uint8_t runtime_named(const char *name) {
     return 0;
 }
 
-static Path extend(const Profile *profile, const Path *paths, const ProfileNode *node) {
-    const ProfileFrame *frame = &profile->frames.items[node->frame];
-    bool is_jit = frame->kind == FRAME_JIT;
-    Path path = node->parent == PROFILE_NONE ? (Path){.begins_in_jit = is_jit} : paths[node->parent];
+/* The path of each frame alone. Files are judged once: there may be a million nodes for a hundred of them. */
+static Path *describe_frames(const Profile *profile) {
+    _cleanup_(freep) uint8_t *by_file = calloc(profile->files.n + 1, 1);
+    Path *paths = by_file ? calloc(profile->frames.n + 1, sizeof(*paths)) : NULL;
 
-    path.has_named_jit |= is_jit && frame->source != PROFILE_NONE;
-    path.has_nameless_jit |= is_jit && frame->source == PROFILE_NONE;
-    if (frame->kind == FRAME_NATIVE && frame->file != PROFILE_NONE)
-        path.runtime =
-            runtime_named(path_basename(profile_string(profile, profile->files.items[frame->file].path)))
-                ?: path.runtime;
-    return path;
+    if (!paths)
+        return NULL;
+    for (size_t i = 0; i < profile->files.n; i++)
+        by_file[i] = runtime_named(path_basename(profile_string(profile, profile->files.items[i].path)));
+    for (size_t i = 0; i < profile->frames.n; i++) {
+        const ProfileFrame *frame = &profile->frames.items[i];
+        bool is_jit = frame->kind == FRAME_JIT;
+
+        paths[i] = (Path){
+            .runtime = frame->kind == FRAME_NATIVE && frame->file != PROFILE_NONE ? by_file[frame->file] : 0,
+            .has_named_jit = is_jit && frame->source != PROFILE_NONE,
+            .has_nameless_jit = is_jit && frame->source == PROFILE_NONE,
+            .begins_in_jit = is_jit,
+        };
+    }
+    return paths;
 }
 
-static void count_stack(const Profile *profile, const ProfileStack *stack, Path path, Shares *shares) {
-    const ProfileProcess *process = &profile->processes.items[profile->threads.items[stack->thread].process];
-    uint8_t runtime = path.runtime ?: runtime_named(profile_string(profile, process->comm));
+static Path extend(Path callers, Path frame) {
+    callers.runtime = frame.runtime ?: callers.runtime;
+    callers.has_named_jit |= frame.has_named_jit;
+    callers.has_nameless_jit |= frame.has_nameless_jit;
+    return callers;
+}
+
+/* The runtime that each process is named after. */
+static uint8_t *describe_processes(const Profile *profile) {
+    uint8_t *by_process = calloc(profile->processes.n + 1, 1);
+
+    for (size_t i = 0; by_process && i < profile->processes.n; i++)
+        by_process[i] = runtime_named(profile_string(profile, profile->processes.items[i].comm));
+    return by_process;
+}
+
+static void count_stack(const ProfileStack *stack, Path path, uint8_t by_name, Shares *shares) {
+    uint8_t runtime = path.runtime ?: by_name;
 
     if (path.has_nameless_jit && !path.has_named_jit)
         shares[runtimes[runtime].for_names ? runtime : 0].nameless += stack->count;
@@ -92,20 +116,26 @@ static void put_advice(Buffer *out, const Runtime *runtime, const Shares *shares
 }
 
 bool put_runtime_advice(Buffer *out, const Profile *profile) {
+    _cleanup_(freep) uint8_t *by_process = describe_processes(profile);
+    _cleanup_(freep) Path *frames = describe_frames(profile);
     _cleanup_(freep) Path *paths = calloc(profile->nodes.n + 1, sizeof(*paths));
     uint64_t samples = profile_totals(profile).samples;
     Shares shares[ELEMENTSOF(runtimes)] = {};
     size_t size = out->size;
 
-    if (!paths) {
+    if (!by_process || !frames || !paths) {
         out->failed = true;
         return false;
     }
-    for (size_t i = 0; i < profile->nodes.n; i++)
-        paths[i] = extend(profile, paths, &profile->nodes.items[i]);
+    for (size_t i = 0; i < profile->nodes.n; i++) {
+        ProfileNode node = profile->nodes.items[i];
+        paths[i] =
+            node.parent == PROFILE_NONE ? frames[node.frame] : extend(paths[node.parent], frames[node.frame]);
+    }
     VEC_FOREACH(stack, &profile->stacks)
         if (stack->node != PROFILE_NONE)
-            count_stack(profile, stack, paths[stack->node], shares);
+            count_stack(stack, paths[stack->node], by_process[profile->threads.items[stack->thread].process],
+                        shares);
     for (size_t i = 0; i < ELEMENTSOF(runtimes); i++)
         put_advice(out, &runtimes[i], &shares[i], samples);
 

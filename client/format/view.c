@@ -15,6 +15,7 @@ const char *const group_by_names[GROUP_BY_COUNT] = {
 /* A frame's functions, innermost first, as a run of Builder.expanded. Empty until the frame is needed. */
 typedef struct Expansion {
     uint32_t start, n;
+    uint32_t outermost; /* a copy of the last, which is the only one of most frames */
 } Expansion;
 
 /* Where one of the profile's nodes ended up, the last time that it was placed. */
@@ -37,6 +38,7 @@ typedef struct Builder {
     Expansion *expansions; /* by frame */
     Placement *placements; /* by the profile's node */
     uint32_t *groups;      /* by thread: its node, or VIEW_ROOT until it is needed */
+    uint32_t *namesakes;   /* by source: the last frame that was expanded from it plus one, or 0 */
     U32Vec expanded, path;
     VEC(PendingStack) stacks;
     Buffer name;
@@ -48,6 +50,7 @@ static void builder_deinit(Builder *builder) {
     free(builder->expansions);
     free(builder->placements);
     free(builder->groups);
+    free(builder->namesakes);
     vec_deinit(&builder->expanded);
     vec_deinit(&builder->path);
     vec_deinit(&builder->stacks);
@@ -139,7 +142,7 @@ static int find_base(Builder *builder, const ProfileStack *stack, uint32_t *ret)
 }
 
 static int expand_frame(Builder *builder, uint32_t frame, Expansion *ret) {
-    uint32_t start = (uint32_t)builder->expanded.n, function;
+    uint32_t start = (uint32_t)builder->expanded.n, function = 0;
 
     CALL_FOREACH(call, builder->profile, frame) {
         if (builder->expanded.n >= VIEW_NODES_MAX)
@@ -149,17 +152,43 @@ static int expand_frame(Builder *builder, uint32_t frame, Expansion *ret) {
             VEC_PUSH(&builder->expanded, function) < 0)
             return -ENOMEM;
     }
-    *ret = (Expansion){start, (uint32_t)builder->expanded.n - start};
+    *ret = (Expansion){start, (uint32_t)builder->expanded.n - start, function};
     return 0;
+}
+
+/* Otherwise the frame's address stands in for a name. */
+static bool is_named(const Profile *profile, uint32_t frame) {
+    CALL_FOREACH(call, profile, frame)
+        if (!call.source->function)
+            return false;
+    return true;
+}
+
+/* Without lines, all the frames of a function have one source, and need naming only once. */
+static int find_expansion(Builder *builder, uint32_t number, Expansion *ret) {
+    const ProfileFrame *frames = builder->profile->frames.items, *frame = &frames[number];
+
+    if (frame->source == PROFILE_NONE)
+        return expand_frame(builder, number, ret);
+
+    uint32_t *namesake = &builder->namesakes[frame->source];
+    if (*namesake && frames[*namesake - 1].file == frame->file && frames[*namesake - 1].kind == frame->kind) {
+        *ret = builder->expansions[*namesake - 1];
+        return 0;
+    }
+    if (is_named(builder->profile, number))
+        *namesake = number + 1;
+    return expand_frame(builder, number, ret);
 }
 
 /* Moves the placement down by one frame. */
 static int place_frame(Builder *builder, uint32_t frame, Placement *at) {
     Expansion *expansion = &builder->expansions[frame];
-    int r = expansion->n ? 0 : expand_frame(builder, frame, expansion);
+    int r = expansion->n ? 0 : find_expansion(builder, frame, expansion);
 
     for (uint32_t i = expansion->n; r >= 0 && i-- > 0;) {
-        uint32_t function = builder->expanded.items[expansion->start + i];
+        uint32_t function =
+            i + 1 == expansion->n ? expansion->outermost : builder->expanded.items[expansion->start + i];
         ViewNode *node = &builder->view->nodes.items[at->node];
 
         if (builder->options.merge_recursion && node->function == function) {
@@ -187,6 +216,8 @@ static int place_stack(Builder *builder, const PendingStack *stack) {
             at = builder->placements[node];
             break;
         }
+        /* In a large profile nearly every frame is a cache miss. This way, those of a stack overlap. */
+        __builtin_prefetch(&builder->expansions[nodes[node].frame]);
         r = VEC_PUSH(&builder->path, node);
     }
     while (r >= 0 && builder->path.n) {
@@ -293,10 +324,11 @@ int view_init(View *view, const Profile *profile, ViewOptions options) {
         .expansions = calloc(profile->frames.n + 1, sizeof(Expansion)),
         .placements = calloc(profile->nodes.n + 1, sizeof(Placement)),
         .groups = calloc(profile->threads.n + 1, sizeof(uint32_t)),
+        .namesakes = calloc(profile->sources.n + 1, sizeof(uint32_t)),
     };
     uint32_t nameless;
 
-    if (!builder.expansions || !builder.placements || !builder.groups ||
+    if (!builder.expansions || !builder.placements || !builder.groups || !builder.namesakes ||
         take_function(&builder, "", FUNCTION_GROUP, &nameless) < 0 ||
         VEC_RESERVE(&view->nodes, profile->nodes.n + profile->threads.n + 1) < 0 ||
         VEC_PUSH(&view->nodes, new_node(VIEW_NONE, nameless)) < 0)

@@ -10,6 +10,7 @@ BUILD_PACKAGES=(
 )
 BUILD_PACKAGES+=(libncurses-dev)
 BUILD_PACKAGES+=(libsqlite3-dev)
+BUILD_PACKAGES+=(libcurl4-openssl-dev)
 TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
 TEST_PACKAGES+=(libdevel-nytprof-perl) # for its copy of flamegraph.pl
 TEST_PACKAGES+=(golang-go default-jdk-headless)

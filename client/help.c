@@ -17,6 +17,7 @@ static const struct {
     {OPTIONS_LISTING, "Output"},
     {OPTIONS_STATUS, "Monitoring"},
     {OPTIONS_LIVE, "Display"},
+    {OPTIONS_PUSH, "Sending (see profd-push(8))"},
     {OPTIONS_GENERAL, "General"},
 };
 

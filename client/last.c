@@ -18,7 +18,7 @@ static bool is_borrowed_home(const char *home) {
     return geteuid() == 0 && stat(home, &status) == 0 && status.st_uid != 0;
 }
 
-static int put_directory(Buffer *path) {
+int user_state_put_directory(Buffer *path) {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
 
     if (is_absolute(state))
@@ -31,7 +31,7 @@ static int put_directory(Buffer *path) {
 }
 
 int last_profile_path(Buffer *path) {
-    int r = put_directory(path);
+    int r = user_state_put_directory(path);
 
     buffer_put_text(path, LAST_PROFILE_NAME);
     return r < 0 ? r : buffer_status(path);
@@ -41,7 +41,7 @@ static int save(const Profile *profile) {
     _cleanup_(buffer_deinit) Buffer path = {};
     _cleanup_(buffer_deinit) Buffer json = {};
 
-    int r = put_directory(&path);
+    int r = user_state_put_directory(&path);
     if (r >= 0)
         r = directory_make(buffer_text(&path), 0700);
     if (r < 0)

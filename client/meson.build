@@ -2,7 +2,7 @@ client_deps = [proto_dep, channel_dep, dependency('libelf'), dependency('dl')]
 client_deps += dependency('ncursesw', include_type: 'system')
 client_deps += [dependency('libprotobuf-c', include_type: 'system'), dependency('zlib')]
 # These are loaded when a verb needs them: see library.h.
-foreach name : ['capstone', 'libdebuginfod']
+foreach name : ['capstone', 'libcurl', 'libdebuginfod']
   client_deps += dependency(name, include_type: 'system').partial_dependency(compile_args: true, includes: true)
 endforeach
 client_deps += cc.find_library('m')
@@ -48,6 +48,15 @@ libclient = static_library('client',
   'format/report-tree.c',
   'format/speedscope.c',
   'format/view.c',
+  'push/backend.c',
+  'push/credentials.c',
+  'push/grpc-web.c',
+  'push/http.c',
+  'push/labels.c',
+  'push/ledger.c',
+  'push/pusher.c',
+  'push/request.c',
+  'push/series.c',
   'top/board.c',
   'top/keys.c',
   'top/layout.c',
@@ -60,6 +69,7 @@ libclient = static_library('client',
   'verb/dump.c',
   'verb/history.c',
   'verb/list.c',
+  'verb/push.c',
   'verb/record.c',
   'verb/report.c',
   'verb/start.c',

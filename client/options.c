@@ -141,6 +141,10 @@ static int parse_debug_dir(Options *options, const char *value) {
     return string_vec_push(&options->debug_dirs, value) < 0 ? log_oom() : 0;
 }
 
+static int parse_label(Options *options, const char *value) {
+    return string_vec_push(&options->push.labels, value) < 0 ? log_oom() : 0;
+}
+
 static int parse_format(Options *options, const char *value) {
     _cleanup_(buffer_deinit) Buffer names = {};
 
@@ -282,6 +286,19 @@ const Option option_table[] = {
 
     {"batch", 'b', OPTIONS_LIVE, NULL, "Print plain snapshots, as without a terminal", FIELD(batch)},
     {"iterations", 'n', OPTIONS_LIVE, "N", "End after this many refreshes", .parse = parse_iterations},
+
+    {"url", 0, OPTIONS_PUSH, "URL", "The back end's address", FIELD(push.url)},
+    {"backend", 0, OPTIONS_PUSH, "NAME", "pyroscope or parca (default: pyroscope)", FIELD(push.backend)},
+    {"interval", 0, OPTIONS_PUSH, "SPAN", "How often to send (default: 10s)", FIELD(push.interval)},
+    {"label", 0, OPTIONS_PUSH, "NAME=VALUE", "Add a label to every series; repeatable", .parse = parse_label},
+    {"tenant", 0, OPTIONS_PUSH, "TENANT", "Send this as X-Scope-OrgID", FIELD(push.tenant)},
+    {"credentials", 0, OPTIONS_PUSH, "FILE", "Holds a bearer token, or USER:PASSWORD",
+     FIELD(push.credentials)},
+    {"ca-file", 0, OPTIONS_PUSH, "FILE", "Trust these certificates instead of the system's",
+     FIELD(push.ca_file)},
+    {"max-age", 0, OPTIONS_PUSH, "SPAN", "Skip older slices (default: 1h for Pyroscope)",
+     FIELD(push.max_age)},
+    {"once", 0, OPTIONS_PUSH, NULL, "Send what is due, and exit", FIELD(push.once)},
 
     {"socket", 0, OPTIONS_GENERAL, "PATH", "The daemon's socket (default: $PROFD_SOCKET, if set)",
      FIELD(socket)},
@@ -489,6 +506,7 @@ void options_deinit(Options *options) {
     string_vec_deinit(&options->target.cgroups);
     string_vec_deinit(&options->target.comms);
     string_vec_deinit(&options->debug_dirs);
+    string_vec_deinit(&options->push.labels);
     vec_deinit(&options->outputs);
     filter_deinit(&options->filter);
 }

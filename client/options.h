@@ -20,6 +20,7 @@ typedef enum OptionGroup {
     OPTIONS_DIFF = 1 << 9,
     OPTIONS_PAST = 1 << 10,
     OPTIONS_HISTORY = 1 << 11,
+    OPTIONS_PUSH = 1 << 12,
 } OptionGroup;
 
 typedef struct Target {
@@ -36,6 +37,12 @@ typedef struct Sampling {
     bool user_only;
     bool timeline;
 } Sampling;
+
+typedef struct PushOptions {
+    const char *url, *backend, *interval, *max_age, *tenant, *credentials, *ca_file;
+    StringVec labels;
+    bool once;
+} PushOptions;
 
 /* Texts point into the arguments, and are NULL where none was given. */
 typedef struct Options {
@@ -64,6 +71,7 @@ typedef struct Options {
     bool check;
     bool batch;
     uint32_t iterations; /* 0 for no end */
+    PushOptions push;
 } Options;
 
 typedef struct Option {

@@ -40,6 +40,7 @@ extern const Verb verb_diff;
 extern const Verb verb_dump;
 extern const Verb verb_history;
 extern const Verb verb_list;
+extern const Verb verb_push;
 extern const Verb verb_record;
 extern const Verb verb_report;
 extern const Verb verb_start;

@@ -6,6 +6,7 @@ endif
 pages = [
   'profctl.1',
   'profd.8',
+  'profd-push.8',
   'profd.conf.5',
   'profd-profile.5',
   'profd-protocol.7',

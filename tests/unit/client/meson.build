@@ -6,6 +6,7 @@ client_tests = executable('client-tests',
   'test-diff.c', 'test-flamegraph.c', embedded.process('flamegraph-driver.js'),
   'test-chart.c', 'test-coverage.c', 'test-span.c',
   'test-exchange.c', 'test-narrowing.c',
+  'test-push.c',
   dependencies: [client_dep, criterion_dep],
 )
 

@@ -1,0 +1,32 @@
+/* The servers that profiles are pushed to: where, in what form, and within which of their default limits. */
+#pragma once
+
+#include "client/push/http.h"
+#include "client/push/labels.h"
+
+/* One profile of one series. */
+typedef struct Entry {
+    const Labels *labels;
+    const char *service;
+    const char *id;
+    const Buffer *pprof;
+} Entry;
+
+/* A request's body is one or more entries, and is then finished. */
+typedef struct Dialect {
+    Endpoint endpoint;
+    void (*put_entry)(Buffer *body, const Entry *entry);
+    void (*finish)(Buffer *body);
+} Dialect;
+
+typedef struct Backend {
+    const char *name;
+    uint64_t max_age_ns; /* 0 for none */
+    uint32_t max_depth;
+    Dialect dialects[2]; /* the second, if it has a path, is for a server that does not know the first */
+} Backend;
+
+/* Logs, and returns NULL, if there is none. A NULL name is the default one. */
+const Backend *backend_by_name(const char *name);
+
+void put_base64(Buffer *out, const void *bytes, size_t size);

@@ -1,0 +1,23 @@
+/* What a back end is shown to let us in. It comes from a file, and never goes into a message. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* The name of the systemd credential. */
+#define CREDENTIAL_NAME "profd-push"
+
+typedef struct Credentials {
+    Buffer header;      /* the whole Authorization line */
+    Buffer text;        /* of the file */
+    const char *secret; /* the token or the password, within the text */
+} Credentials;
+
+/* Appends the path: the given one, or else that of the systemd credential, or nothing if there is none. */
+void credentials_put_path(Buffer *path, const char *given);
+
+/* Fills zeroed credentials from one line: "TOKEN", "Bearer TOKEN" or "USER:PASSWORD". Logs. */
+int credentials_read(Credentials *credentials, const char *path);
+void credentials_deinit(Credentials *credentials);
+
+/* Whether a foreign text repeats the secret, as it was read or as it was sent. */
+bool credentials_show_in(Credentials *credentials, const char *text);

@@ -1,0 +1,73 @@
+#include <ctype.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "client/push/labels.h"
+
+/* Pyroscope allows 30, some of which it adds itself. */
+#define LABELS_MAX 20
+#define LABEL_NAME_MAX_BYTES 1024
+#define LABEL_VALUE_MAX_BYTES 2048
+#define LABEL_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+void labels_deinit(Labels *labels) {
+    string_vec_deinit(&labels->pairs);
+}
+
+static int check_label(const char *label) {
+    size_t size = strspn(label, LABEL_NAME_CHARACTERS);
+
+    if (size == 0 || isdigit((uint8_t)*label) || label[size] != '=' || !label[size + 1])
+        return log_error_errno(EINVAL,
+                               "\"%s\" is not a label. Give NAME=VALUE, with a name of letters, digits and "
+                               "underscores, such as region=eu.",
+                               label);
+    if (startswith(label, "__") || startswith(label, LABEL_SERVICE "="))
+        return log_error_errno(EINVAL, "The label %.*s is reserved. Choose another name.", (int)size, label);
+
+    const char *value = label + size + 1;
+    if (size > LABEL_NAME_MAX_BYTES || strlen(value) > LABEL_VALUE_MAX_BYTES ||
+        !utf8_is_valid(value, strlen(value)))
+        return log_error_errno(EINVAL,
+                               "The label %.*s is too long or not UTF-8. Keep its name to %d bytes and its "
+                               "value to %d.",
+                               (int)MIN(size, 40), label, LABEL_NAME_MAX_BYTES, LABEL_VALUE_MAX_BYTES);
+    return 0;
+}
+
+static bool has_namesake(const Labels *labels, const char *label) {
+    VEC_FOREACH(pair, &labels->pairs)
+        if (strncmp(*pair, label, strcspn(label, "=") + 1) == 0)
+            return true;
+    return false;
+}
+
+static int add(Labels *labels, const char *label) {
+    labels->digest = hash_bytes(label, strlen(label), labels->digest);
+    return string_vec_push(&labels->pairs, label) < 0 ? log_oom() : 0;
+}
+
+int labels_init(Labels *labels, const StringVec *given, const char *host) {
+    _cleanup_(buffer_deinit) Buffer own = {};
+
+    if (given->n > LABELS_MAX)
+        return log_error_errno(EINVAL, "There are too many labels. Give at most %d.", LABELS_MAX);
+    VEC_FOREACH(label, given) {
+        int r = check_label(*label);
+        if (r >= 0 && has_namesake(labels, *label))
+            return log_error_errno(EINVAL, "The label %.*s is given twice. Leave one out.",
+                                   (int)strcspn(*label, "="), *label);
+        if (r >= 0)
+            r = add(labels, *label);
+        if (r < 0)
+            return r;
+    }
+
+    buffer_put_text(&own, "host=");
+    text_put_utf8(&own, host, strlen(host));
+    if (!*buffer_text(&own))
+        return log_oom();
+    int r = has_namesake(labels, own.bytes) ? 0 : add(labels, own.bytes);
+    return r < 0 ? r : add(labels, "__name__=process_cpu");
+}

@@ -1,0 +1,16 @@
+/* The labels that all of a host's series share. They are within Pyroscope's limits; Parca sets none. */
+#pragma once
+
+#include "base/vec.h"
+
+/* The one that tells the series apart. */
+#define LABEL_SERVICE "service_name"
+
+typedef struct Labels {
+    StringVec pairs; /* NAME=VALUE */
+    uint64_t digest; /* stands for the host in the fleet */
+} Labels;
+
+/* Fills zeroed labels with the given ones and those that every series has. Logs. */
+int labels_init(Labels *labels, const StringVec *given, const char *host);
+void labels_deinit(Labels *labels);

@@ -1,0 +1,48 @@
+/* The pusher's cursor: which slices of a store have been dealt with, for one destination. It lives in a file
+ * that is replaced whole, and that one process holds at a time.
+ *
+ * New slices go out before old ones, so it is a set of ranges. They are in rising order and do not touch. */
+#pragma once
+
+#include "base/buffer.h"
+#include "client/push/request.h"
+
+/* Each outage that is not caught up with before the next adds one. At the limit the oldest gap is given up.
+ */
+#define LEDGER_RANGES_MAX 1024
+/* In place of a slice's ID: above all. */
+#define SLICE_END ((uint64_t)INT64_MAX)
+
+/* Slice IDs from `begin` up to, but without, `end`. */
+typedef struct SliceRange {
+    uint64_t begin, end;
+} SliceRange;
+
+/* A slice of which only the first requests are through, if position.n_stacks is not 0. */
+typedef struct PartialSlice {
+    uint64_t id;
+    uint64_t digest; /* of the stacks that the position counts */
+    Position position;
+} PartialSlice;
+
+typedef struct Ledger {
+    Buffer path;
+    int lock_fd;
+    char *store;
+    VEC(SliceRange) done;
+    PartialSlice partial;
+} Ledger;
+
+#define LEDGER_INIT ((Ledger){.lock_fd = -1})
+
+/* Locks and reads the destination's file in the directory, or starts one. Logs. */
+int ledger_open(Ledger *ledger, const char *directory, const char *destination);
+void ledger_deinit(Ledger *ledger);
+int ledger_save(Ledger *ledger);
+
+/* Forgets everything if the store is another. Returns 1 if so, 0 if not, or -ENOMEM. */
+int ledger_set_store(Ledger *ledger, const char *store);
+/* Fails only with -ENOMEM, which it logs. */
+int ledger_mark(Ledger *ledger, SliceRange range);
+/* The highest range below that ID that has not been dealt with. It is empty if there is none. */
+SliceRange ledger_gap_below(const Ledger *ledger, uint64_t id);

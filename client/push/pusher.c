@@ -1,0 +1,301 @@
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "client/format/human.h"
+#include "client/push/pusher.h"
+#include "client/push/series.h"
+#include "client/session.h"
+
+typedef struct Slice {
+    uint64_t id;
+    uint64_t start_us;
+} Slice;
+
+typedef VEC(Slice) SliceVec;
+
+typedef struct Round {
+    Pusher *pusher;
+    Connection *connection;
+    uint64_t deadline_ns;
+    uint64_t below; /* the slices from this one up have had their turn */
+    bool has_refusal;
+    bool has_new_store;
+} Round;
+
+/* A full disk does not stop the sending: the ledger in memory stays right. */
+static void save(Pusher *pusher) {
+    int r = ledger_save(pusher->ledger);
+
+    if (r < 0 && !pusher->is_unsaved)
+        log_warning_errno(r,
+                          "Cannot save the cursor %s: %m. Going on, but a restart would send slices again.",
+                          buffer_text(&pusher->ledger->path));
+    pusher->is_unsaved = r < 0;
+}
+
+static int log_obstacle(Pusher *pusher, const Answer *answer) {
+    const char *url = http_url(pusher->http);
+
+    pusher->retry_after_ns = answer->retry_after_ns;
+    if (fd_is_readable(pusher->stop_fd))
+        return -ECANCELED;
+    if (answer->outcome == OUTCOME_MISCONFIGURED)
+        return log_error_errno(EACCES, "Cannot push to %s (%s). %s Nothing is discarded.", url,
+                               answer->reason, answer->remedy);
+    return log_warning_errno(EAGAIN, "Cannot push to %s for now (%s). The slices wait in the recorder.", url,
+                             answer->reason);
+}
+
+/* Returns whether the other one is worth a try. */
+static bool change_dialect(Pusher *pusher) {
+    if (pusher->has_tried_other || !pusher->backend->dialects[1].endpoint.path)
+        return false;
+    pusher->dialect = !pusher->dialect;
+    pusher->has_tried_other = true;
+    return true;
+}
+
+/* Moves the position past what the back end has taken or has rejected for good. */
+static int send_request(Pusher *pusher, uint64_t id, const Profile *arranged, Position *position) {
+    RequestSource source = {&pusher->backend->dialects[pusher->dialect], pusher->labels,
+                            pusher->ledger->store, id, arranged};
+    _cleanup_(request_deinit) Request request = {};
+    Answer answer;
+
+    if (fd_is_readable(pusher->stop_fd))
+        return -ECANCELED;
+    int r = request_build(&request, &source, *position, pusher->max_bytes ?: REQUEST_MAX_BYTES);
+    if (r < 0)
+        return log_error_errno(r, "Cannot encode slice %" PRIu64 ": %m.", id);
+    r = http_post(pusher->http, source.dialect->endpoint, &request.body, &answer);
+    if (r < 0)
+        return r;
+
+    if (answer.is_unknown_path && change_dialect(pusher))
+        return 0;
+    if (answer.outcome == OUTCOME_UNAVAILABLE || answer.outcome == OUTCOME_MISCONFIGURED)
+        return log_obstacle(pusher, &answer);
+    if (answer.outcome == OUTCOME_TOO_LARGE) {
+        /* A single stack that is too large says nothing about how many others would fit. */
+        pusher->max_bytes = request.n_stacks > 1 ? request.pprof_bytes / 2 : 0;
+        if (pusher->max_bytes)
+            return 0;
+    }
+    if (answer.outcome == OUTCOME_ACCEPTED)
+        pusher->counts.samples += request.n_samples;
+    else {
+        pusher->counts.rejected_samples += request.n_samples;
+        log_warning("The back end rejected %s of slice %" PRIu64 " (%s). Skipping them, %" PRIu64 " so far.",
+                    human_count(request.n_samples, "sample", "samples").text, id, answer.reason,
+                    pusher->counts.rejected_samples);
+    }
+    position->n_stacks += request.n_stacks;
+    position->n_requests++;
+    return 0;
+}
+
+static uint64_t digest_of(const Profile *arranged) {
+    return arranged->stacks.n ? hash_bytes(arranged->stacks.items, VEC_BYTES(&arranged->stacks), 0) >> 1 : 0;
+}
+
+static int send_stacks(Pusher *pusher, uint64_t id, const Profile *arranged) {
+    PartialSlice slice = {.id = id, .digest = digest_of(arranged)}, *partial = &pusher->ledger->partial;
+    uint64_t n_sent = pusher->counts.samples;
+
+    if (partial->position.n_stacks && partial->id == id) {
+        if (partial->digest != slice.digest) {
+            log_warning("Slice %" PRIu64 " has changed since a part of it was sent. Skipping the rest.", id);
+            return 0;
+        }
+        slice = *partial;
+    }
+    while (slice.position.n_stacks < arranged->stacks.n) {
+        int r = send_request(pusher, id, arranged, &slice.position);
+        if (r < 0)
+            return r;
+        if (slice.position.n_stacks && slice.position.n_stacks < arranged->stacks.n) {
+            *partial = slice;
+            save(pusher);
+        }
+    }
+    pusher->counts.slices += pusher->counts.samples > n_sent;
+    return 0;
+}
+
+static int send_slice(Round *round, uint64_t id) {
+    _cleanup_(profile_freep) Profile *profile = NULL;
+    _cleanup_(profile_freep) Profile *arranged = NULL;
+    json_object *parameters = json_object_new_object();
+
+    json_set_u64(&parameters, "slice", id);
+    int r = session_recall(round->connection, parameters, &profile);
+    if (r < 0)
+        return r;
+    if (series_arrange(profile, round->pusher->backend->max_depth, &arranged) < 0)
+        return log_oom();
+    return send_stacks(round->pusher, id, arranged);
+}
+
+static int take_slice(Round *round, const Slice *slice) {
+    Pusher *pusher = round->pusher;
+    bool is_old =
+        pusher->max_age_ns && slice->start_us * NS_PER_US + pusher->max_age_ns < clock_ns(CLOCK_REALTIME);
+
+    int r = is_old ? 0 : send_slice(round, slice->id);
+    /* One slice that the daemon cannot deliver must not hold up those behind it. */
+    if (r == -EREMOTEIO) {
+        round->has_refusal = true;
+        return 0;
+    }
+    if (r >= 0)
+        r = ledger_mark(pusher->ledger, (SliceRange){slice->id, slice->id + 1});
+    if (r < 0)
+        return r;
+
+    if (is_old)
+        pusher->counts.old_slices++;
+    else
+        save(pusher);
+    return 0;
+}
+
+static int note_store(Round *round, json_object *reply) {
+    Pusher *pusher = round->pusher;
+    bool had_progress = pusher->ledger->done.n, is_partial_view = !json_get_bool(reply, "whole_host");
+
+    if (is_partial_view && !pusher->is_partial_view)
+        log_warning("You may read only a part of this host's history, and only that is sent. For all of it, "
+                    "add \"Allow=USER history\" to profd.conf.");
+    pusher->is_partial_view = is_partial_view;
+
+    int r = ledger_set_store(pusher->ledger, json_get_string(reply, "store"));
+    if (r > 0 && had_progress)
+        log_info("The recorder has a new store. Starting over with its slices.");
+    round->has_new_store = r > 0;
+    return r < 0 ? log_oom() : 0;
+}
+
+/* The newest in the range, newest first. */
+static int list_slices(Round *round, SliceRange range, SliceVec *slices) {
+    json_object *parameters = json_object_new_object(), *reply;
+
+    if (range.begin > 0)
+        json_set_u64(&parameters, "after", range.begin - 1);
+    if (range.end < SLICE_END)
+        json_set_u64(&parameters, "before", range.end);
+    int r = connection_call(round->connection, "ListSlices", parameters, &reply);
+    if (r < 0)
+        return r;
+
+    json_object *list = json_get(reply, "slices");
+    for (size_t i = 0; i < json_length(list); i++) {
+        json_object *entry = json_object_array_get_idx(list, i);
+        Slice slice = {json_get_u64(entry, "id"), json_get_u64(entry, "start_us")};
+
+        if (slice.id < range.begin || slice.id >= range.end)
+            return log_error_errno(EBADMSG, "The daemon lists slices out of order. Check its version.");
+        if (VEC_PUSH(slices, slice) < 0)
+            return log_oom();
+        range.end = slice.id;
+    }
+    return note_store(round, reply);
+}
+
+/* Settles IDs that the store has no slices for. Those at the top are yet to come. */
+static int pass_over(Round *round, SliceRange range) {
+    Ledger *ledger = round->pusher->ledger;
+
+    if (range.end == SLICE_END)
+        return 0;
+    /* What went before the oldest slice that was ever sent is no loss. */
+    if (ledger->done.n && range.begin >= ledger->done.items[0].end)
+        round->pusher->counts.gone_slices += range.end - range.begin;
+    return ledger_mark(ledger, range);
+}
+
+/* Deals with the upper part of a gap, at least, and lowers round->below. Returns 1 when the time is up. */
+static int work_on_gap(Round *round, SliceRange gap) {
+    _cleanup_(vec_deinit) SliceVec slices = {};
+
+    int r = list_slices(round, gap, &slices);
+    if (r < 0)
+        return r;
+    if (round->has_new_store) {
+        round->below = SLICE_END;
+        return 0;
+    }
+
+    round->below = gap.end;
+    VEC_FOREACH(slice, &slices) {
+        r = ledger_mark(round->pusher->ledger,
+                        (SliceRange){slice->id + 1, round->below == SLICE_END ? 0 : round->below});
+        if (r >= 0)
+            r = take_slice(round, slice);
+        if (r < 0)
+            return r;
+        round->below = slice->id;
+        if (monotonic_ns() >= round->deadline_ns)
+            return 1;
+    }
+    if (slices.n)
+        return 0;
+    round->below = gap.begin;
+    return pass_over(round, gap);
+}
+
+static int work(Round *round) {
+    const Ledger *ledger = round->pusher->ledger;
+    int r = 0;
+
+    /* The ledger has room for one slice that is half sent, so that one is finished first. */
+    if (ledger->partial.position.n_stacks)
+        r = work_on_gap(round, (SliceRange){ledger->partial.id, ledger->partial.id + 1});
+
+    for (round->below = SLICE_END; r == 0;) {
+        SliceRange gap = ledger_gap_below(ledger, round->below);
+
+        if (gap.begin == gap.end)
+            return round->has_refusal ? ROUND_INCOMPLETE : ROUND_COMPLETE;
+        r = work_on_gap(round, gap);
+    }
+    return r < 0 ? r : ROUND_OUT_OF_TIME;
+}
+
+static void report_skipped(Pusher *pusher, PushCounts before) {
+    uint64_t n_old = pusher->counts.old_slices - before.old_slices;
+    uint64_t n_gone = pusher->counts.gone_slices - before.gone_slices;
+
+    if (n_old)
+        log_warning("Skipped %s older than %s. If the back end takes those, raise --max-age.",
+                    human_count(n_old, "slice", "slices").text,
+                    human_span(pusher->max_age_ns / NS_PER_US).text);
+    if (n_gone)
+        log_warning("Missed %s, which the recorder dropped first. To bridge longer outages, raise its "
+                    "Retention and MaxSize.",
+                    human_count(n_gone, "slice", "slices").text);
+    if (n_old || n_gone)
+        save(pusher);
+}
+
+static int on_stop(void *userdata) {
+    return -ECANCELED;
+}
+
+/* Each round has its own connection, so a restart of the daemon between two goes unnoticed. */
+int pusher_run_round(Pusher *pusher, uint64_t deadline_ns) {
+    _cleanup_(connection_freep) Connection *connection = NULL;
+    PushCounts before = pusher->counts;
+
+    pusher->retry_after_ns = 0;
+    pusher->has_tried_other = false;
+    int r = connection_open(pusher->socket, &connection);
+    if (r < 0)
+        return r;
+    connection_set_watch(connection, (Watch){.fd = pusher->stop_fd, .handler = on_stop});
+
+    r = work(&(Round){.pusher = pusher, .connection = connection, .deadline_ns = deadline_ns});
+    report_skipped(pusher, before);
+    return r;
+}

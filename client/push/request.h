@@ -1,0 +1,38 @@
+/* Cuts an arranged slice into requests. Each carries a run of its stacks, as one pprof for each series in the
+ * run. The same slice, position and limit always give the same bytes, so a retry can be recognised. */
+#pragma once
+
+#include "client/push/backend.h"
+#include "proto/profile.h"
+
+/* Of all its profiles, before compression. Pyroscope allows 4 MiB for each, but its rate limiter never lets
+ * more than 2 MiB pass at once. */
+#define REQUEST_MAX_BYTES MIB
+/* Pyroscope's limit for one profile. */
+#define REQUEST_MAX_STACKS 16000
+
+/* How much of a slice has been dealt with. */
+typedef struct Position {
+    uint64_t n_stacks;
+    uint64_t n_requests;
+} Position;
+
+typedef struct RequestSource {
+    const Dialect *dialect;
+    const Labels *labels;
+    const char *store; /* with the slice's ID, this makes the profiles' IDs */
+    uint64_t slice;
+    const Profile *profile; /* from series_arrange() */
+} RequestSource;
+
+typedef struct Request {
+    Buffer body;
+    size_t n_stacks;
+    uint64_t n_samples;
+    size_t pprof_bytes;
+} Request;
+
+void request_deinit(Request *request);
+
+/* Fills a zeroed request with stacks from the position on: at least one, and more only within max_bytes. */
+int request_build(Request *request, const RequestSource *source, Position position, size_t max_bytes);

@@ -1,0 +1,21 @@
+/* Sorts a slice's stacks into series, one for each unit.
+ *
+ * Pyroscope makes a series of every distinct set of sample labels, so the samples keep none. What matters of
+ * them becomes frames at the root instead: the process's name, and the mark of a truncated stack. */
+#pragma once
+
+#include "base/buffer.h"
+#include "proto/profile.h"
+
+#define SERIES_NO_UNIT "no-unit"
+
+/* Appends the name of a unit's series: its own, with "*" for what differs from one run to the next. */
+void series_put_name(Buffer *out, const char *unit);
+
+/* Makes a profile that has one thread for each series, named after it, and the stacks in order of thread.
+ * One of more than max_depth frames keeps those nearest its leaf. Fails only with -ENOMEM. */
+int series_arrange(const Profile *slice, uint32_t max_depth, Profile **ret);
+
+static inline const char *series_name(const Profile *arranged, size_t stack) {
+    return profile_string(arranged, arranged->threads.items[arranged->stacks.items[stack].thread].comm);
+}

@@ -1,0 +1,173 @@
+profd-push(8)
+
+# NAME
+
+profd-push - stream the recorder's history to Pyroscope or Parca
+
+# SYNOPSIS
+
+*profd-push.service*++
+*profctl push --url* _URL_ [_OPTION_...]
+
+# DESCRIPTION
+
+The daemon has no network. *profctl push* is an ordinary client that reads the
+recorder's slices and posts each as pprof, with its own time and duration. It
+sends what its user may read, and warns if that is not the whole host.
+
+*profd-push.service* runs it as the user *profd-push*, without capabilities.
+The rule *Allow=profd-push history* lets that user read all recorded samples,
+and nothing else. The service is installed but not enabled. Set *URL=* and
+*OPTIONS=* in _/etc/profd/push.env_, and then:
+
+```
+install -D -m 600 token.txt /etc/credstore/profd-push  # if one is needed
+systemctl enable --now profd-push.service
+```
+
+It has been tested against a stand-in on loopback, which enforces the limits
+found in the two projects' sources and decodes each profile with *go tool
+pprof*. It has not been tested against a real Pyroscope or Parca.
+
+# OPTIONS
+
+*--url* _URL_
+	The server, with *http* or *https*, and any prefix that its paths have. It
+	may hold no user, password or query. Redirects are not followed.
+
+*--backend* pyroscope|parca
+	The default is *pyroscope*.
+
+*--interval* _SPAN_
+	How often to send, from 100ms to 1d. The default is 10s. Each host has a
+	fixed moment within the interval, which follows from its labels, so a
+	fleet's requests are spread out. The first round waits for it too.
+
+*--label* _NAME_=_VALUE_
+	Add a label to every series; up to 20. A name has letters, digits and
+	underscores, and starts with neither a digit nor two underscores. *host*
+	replaces the host's name; *service_name* is reserved.
+
+*--tenant* _TENANT_
+	Send this in the header *X-Scope-OrgID*.
+
+*--credentials* _FILE_
+	A file of one line: a bearer token, or _USER_:_PASSWORD_. Write "Bearer "
+	before a token that has a colon. The file is read for each request, so it
+	can be replaced at any time. The default is the systemd credential
+	*profd-push*, if there is one; a change to that needs a restart.
+
+*--ca-file* _FILE_
+	Trust the certificates in this PEM file instead of the system's. The
+	server's certificate and name are always verified.
+
+*--max-age* _SPAN_
+	Skip and count the slices that are older; 0 means no limit. The default is
+	1h for Pyroscope, which rejects older ones unless it is told otherwise, and
+	no limit for Parca.
+
+*--once*
+	Send all that is due now, and exit. Nothing is retried.
+
+# SERIES
+
+There is one series for each unit, with the labels *\_\_name\_\_=process_cpu*,
+*host* and *service_name*. The sample types are *samples*/*count* and
+*cpu*/*nanoseconds*. Units whose names differ from one run to the next are
+merged:
+
+[[ *Unit*
+:[ *service_name*
+|  nginx.service, worker@2.service
+:  the same
+|  session-12.scope, docker-_ID_.scope
+:  session-\*.scope, docker-\*.scope
+|  any other scope
+:  its first word, likewise
+|  run-u7.service
+:  run-\*.service
+|  sshd@3-10.0.0.1:22-10.0.0.2:4711.service
+:  sshd@\*.service
+|  none, as for kernel threads
+:  no-unit
+
+Samples have no labels, since Pyroscope would make a series of each set. The
+first frame of a stack is the process's name, followed by *[truncated]* if the
+stack did not reach its root. Functions arrive named, so the server needs no
+debug files.
+
+# REQUESTS
+
+Pyroscope gets JSON at _/push.v1.PusherService/Push_. Parca gets JSON at
+_/api/profiles/writeraw_, or, if it does not know that path, the same call in
+gRPC-Web at _/api/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw_.
+
+A request has at most 16,000 stacks and 1 MiB of uncompressed pprof. A larger
+slice takes several. The parts of one series are dated a millisecond or more
+apart, since Pyroscope would otherwise take them for copies. Pyroscope keeps
+1,000 frames of a stack; a deeper one is sent with those nearest its leaf, as
+truncated.
+
+[[ *Answer*
+:[ *Result*
+|  413, or a limit on size
+:  sent again in smaller parts
+|  any other 400, 422
+:  logged, counted and skipped
+|  408, 429, 5xx, no connection
+:  kept; a warning
+|  3xx, other 4xx, a web page, a bad certificate
+:  kept; an error that names the remedy
+
+While data is kept, attempts are 2, 4, 8... intervals apart, up to a pause of
+five minutes, and no sooner than *Retry-After* asks, up to an hour. The same
+holds while the daemon is away.
+
+# THE CURSOR
+
+A file records which slices are through, for each back end, URL, tenant and
+socket. It is synced after each request, and locked against a second pusher.
+After an outage or a restart, a slice that is half sent is finished; then the
+newest go first, and the backlog fills the rest of each interval. The first run
+sends the history that is there, and so does the first after the recorder has
+begun a new store. Slices that the recorder drops before they are sent are
+counted as missed.
+
+A request whose answer is lost is sent again, with the same times and, for
+Pyroscope, the same IDs. A server that does not recognise it counts it twice.
+On *SIGTERM* or *SIGINT* a request under way has three seconds to finish. The
+last line on stderr counts what was sent, rejected, too old and missed.
+
+# EXIT STATUS
+
+1 if the options, the credentials or the cursor cannot be used at the start.
+With *--once*, also if something remains to be sent. Otherwise 0.
+
+# ENVIRONMENT
+
+*STATE_DIRECTORY*
+	Where the cursor is. The default is _$XDG_STATE_HOME/profd_.
+
+*CREDENTIALS_DIRECTORY*
+	Where systemd puts the credential.
+
+*https_proxy*, *http_proxy*, *no_proxy*
+	As in *libcurl-env*(3).
+
+# FILES
+
+_/etc/profd/push.env_
+	The service's URL and options, and any other environment.
+
+_/etc/credstore/profd-push_
+	The service's credentials, if any.
+
+_/etc/profd/profd.conf.d/push.conf_
+	The rule that lets the service read the history.
+
+_/var/lib/profd-push/push-\*.json_
+	The service's cursors. Remove one to send everything again.
+
+# SEE ALSO
+
+*profctl*(1), *profd*(8), *profd.conf*(5), *systemd.exec*(5)

@@ -17,6 +17,7 @@ profctl - find out where programs spend their CPU time
 *profctl diff* _BEFORE_ _AFTER_ [_TARGET_] [*--fail-above* _PERCENT_] [_OUTPUT_]++
 *profctl verify* [*--debug-dir* _DIR_] _FILE_++
 *profctl archive* [*--debug-dir* _DIR_] _FILE_ _DIR_++
+*profctl push --url* _URL_ [_OPTION_...]++
 *profctl list* [*--json*]++
 *profctl status* [*--json* | *--format* _FORMAT_] [*--check*]
 
@@ -96,6 +97,9 @@ it is so thin.
 	files under _DIR/.build-id_. That is all that *report* and *verify* need
 	elsewhere, given *--debug-dir* _DIR_. Each file that cannot be found is a
 	warning. Several profiles can share a directory.
+
+*push --url* _URL_ [_OPTION_...]
+	Stream the recorder's history to Pyroscope or Parca. See *profd-push*(8).
 
 *list* [*--json*]
 	List your sessions, or as an administrator everyone's. The JSON is an array
@@ -728,4 +732,4 @@ profctl diff 03:00..03:10 03:10..03:20 -u postgresql
 
 # SEE ALSO
 
-*profd*(8), *profd-profile*(5), *profd-protocol*(7)
+*profd*(8), *profd-push*(8), *profd-profile*(5), *profd-protocol*(7)

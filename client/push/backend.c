@@ -103,15 +103,16 @@ static const Backend backends[] = {
         .name = "pyroscope",
         .max_age_ns = NS_PER_HOUR,
         .max_depth = 1000,
-        .dialects = {{{"/push.v1.PusherService/Push"}, pyroscope_put_entry, pyroscope_finish}},
+        .dialects = {{{.path = "/push.v1.PusherService/Push"}, pyroscope_put_entry, pyroscope_finish}},
     },
     {
         .name = "parca",
         .max_depth = UINT32_MAX,
         /* Parca declares the first, but some releases hand the request to their gateway with "/api" still in
          * its path, and it is not found. The second is what its own web page speaks. */
-        .dialects = {{{"/api/profiles/writeraw"}, parca_put_entry, parca_finish},
-                     {{"/api/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw", .is_grpc = true},
+        .dialects = {{{.path = "/api/profiles/writeraw"}, parca_put_entry, parca_finish},
+                     {{.path = "/api/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw",
+                       .is_grpc = true},
                       parca_grpc_put_entry,
                       parca_grpc_finish}},
     },

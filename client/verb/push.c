@@ -34,7 +34,6 @@ static void push_deinit(Push *push) {
 static int take_spans(Push *push, const PushOptions *options) {
     uint64_t *max_age_ns = &push->pusher.max_age_ns;
 
-    push->interval_ns = INTERVAL_DEFAULT_NS;
     if (options->interval && (parse_span(options->interval, &push->interval_ns) < 0 ||
                               push->interval_ns < INTERVAL_MIN_NS || push->interval_ns > NS_PER_DAY))
         return log_error_errno(EINVAL, "\"%s\" is not an interval. Give one from 100ms to 1d, such as 10s.",
@@ -156,7 +155,8 @@ static void log_counts(const PushCounts *counts) {
 }
 
 static int run_push(const Options *options) {
-    _cleanup_(push_deinit) Push push = {.pusher.stop_fd = -1, .ledger = LEDGER_INIT};
+    _cleanup_(push_deinit)
+        Push push = {.pusher.stop_fd = -1, .ledger = LEDGER_INIT, .interval_ns = INTERVAL_DEFAULT_NS};
 
     int r = push_init(&push, options);
     if (r < 0)

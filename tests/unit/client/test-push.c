@@ -82,6 +82,7 @@ static uint64_t count_requests(uint32_t n_stacks, uint32_t n_names, int name_byt
     _cleanup_(vec_deinit) VEC(ProfileFrame) frames = {};
     char name[2048];
 
+    assert(n_names > 0);
     for (uint32_t i = 0; i < n_names; i++) {
         snprintf(name, sizeof(name), "f%0*u", name_bytes, i);
         cr_assert_eq(VEC_PUSH(&frames, sketch_frame(slice, name)), 0);

@@ -59,6 +59,12 @@ void buffer_put_hex(Buffer *buffer, uint64_t value) {
     put_digits(buffer, value, 16);
 }
 
+void buffer_put_uleb128(Buffer *buffer, uint64_t value) {
+    for (; value > 0x7f; value >>= 7)
+        buffer_put_char(buffer, (char)(value | 0x80));
+    buffer_put_char(buffer, (char)value);
+}
+
 void buffer_printf(Buffer *buffer, const char *format, ...) {
     _cleanup_(freep) char *text = NULL;
     va_list arguments;

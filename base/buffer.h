@@ -21,6 +21,8 @@ void buffer_put_text(Buffer *buffer, const char *text);
 void buffer_put_string(Buffer *buffer, const char *text);
 void buffer_put_decimal(Buffer *buffer, uint64_t value);
 void buffer_put_hex(Buffer *buffer, uint64_t value);
+/* As cursor_uleb128() reads it. */
+void buffer_put_uleb128(Buffer *buffer, uint64_t value);
 void buffer_printf(Buffer *buffer, const char *format, ...) _printf_(2);
 
 /* The contents as a C string, valid until the next write; "" after a failure. */

@@ -90,6 +90,9 @@ static void rules_deinit(GrantVec *rules) {
 static int add_rule(GrantVec *rules, Grant rule, const IniEntry *entry, const char *what) {
     const char *unit = startswith(what, "unit:"), *user = startswith(what, "user:");
 
+    rule.history = streq(what, "history");
+    if (rule.history)
+        return VEC_PUSH(rules, rule);
     if (!*(unit ?: user ?: ""))
         return -EINVAL;
     if (user)
@@ -153,11 +156,15 @@ static const Type sampler = {parse_choice, "auto|bpf|perf", 0, 0};
 static const Type kernel_frames = {parse_choice, "names|hidden", 0, 0};
 static const Type cpus = {parse_cpus, "CPUs such as 2-5,8, or none", 0, 0};
 static const Type group = {parse_group, "one group", 0, 0};
-static const Type rule = {parse_rule, "USER or @GROUP, then unit:PATTERN or user:NAME", 0, 0};
+static const Type rule = {parse_rule, "USER or @GROUP, then unit:PATTERN, user:NAME or history", 0, 0};
 static const Type frequency = {parse_number, "1 to 100000", 1, 100000};
 static const Type count = {parse_number, "1 to 1000000", 1, 1000000};
 static const Type size = {parse_bytes, "a size from 4K to 16G", 4 * KIB, 16 * KIB *MIB};
 static const Type span = {parse_time, "a span from 10ms to 365d", 10 * NS_PER_MS, 365 * NS_PER_DAY};
+static const Type recorder_frequency = {parse_number, "0 to 10000", 0, 10000};
+static const Type slice = {parse_time, "a span from 100ms to 10min", 100 * NS_PER_MS, 10 * NS_PER_MINUTE};
+static const Type retention = {parse_time, "a span from 1s to 3650d", NS_PER_SEC, 3650 * NS_PER_DAY};
+static const Type store_size = {parse_bytes, "a size from 128K to 1024G", 128 * KIB, MIB *MIB};
 
 #define FIELD(name) offsetof(Config, name)
 
@@ -168,6 +175,10 @@ static const Key keys[] = {
     {"Access", "Allow", &rule, FIELD(rules), ""},
     {"Access", "KernelFrames", &kernel_frames, FIELD(kernel_frames), "names"},
     {"Access", "MaxUserFrequency", &frequency, FIELD(user_frequency), "2000"},
+    {"Recorder", "Frequency", &recorder_frequency, FIELD(recorder_frequency), "19"},
+    {"Recorder", "SliceTime", &slice, FIELD(slice_ns), "10s"},
+    {"Recorder", "Retention", &retention, FIELD(retention_ns), "24h"},
+    {"Recorder", "MaxSize", &store_size, FIELD(store_bytes), "256M"},
     {"Limits", "MaxConnections", &count, FIELD(connections), "256"},
     {"Limits", "MaxUserConnections", &count, FIELD(user_connections), "32"},
     {"Limits", "MaxSessions", &count, FIELD(sessions), "256"},

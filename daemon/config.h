@@ -21,6 +21,7 @@ typedef enum KernelFrames {
 typedef struct Grant {
     bool for_group;
     uint32_t holder; /* who may see */
+    bool history;    /* all that the recorder has, and nothing else; or */
     char *unit;      /* a pattern; or NULL, and then */
     uint32_t uid;    /* whose processes */
 } Grant;
@@ -35,6 +36,9 @@ typedef struct Config {
     uint32_t admin_gid;
     GrantVec rules;
     uint32_t kernel_frames; /* KernelFrames */
+
+    uint64_t recorder_frequency; /* 0 for off */
+    uint64_t slice_ns, retention_ns, store_bytes;
 
     uint64_t user_frequency, user_frequency_sum, frequency_sum;
     uint64_t user_stack_bytes_per_sec;

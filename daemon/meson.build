@@ -6,21 +6,25 @@ subdir('opener')
 subdir('bpf')
 
 daemon_deps = [proto_dep, channel_dep, unwind_dep, bpf_dep, dependency('libevent_core'),
-               dependency('libsystemd'), dependency('libcap'), dependency('threads')]
+               dependency('libsystemd'), dependency('libcap'), dependency('sqlite3', version: '>= 3.35'), dependency('threads')]
 
 libdaemon = static_library('daemon',
-  'config.c',
+  'config.c', 'profiler.c',
   'helper/child.c', 'helper/pool.c',
   'model/address-space.c', 'model/cgroups.c', 'model/checker.c', 'model/model.c', 'model/process.c', 'model/scanner.c',
+  'recorder/database.c', 'recorder/harvest.c', 'recorder/keeper.c', 'recorder/policy.c', 'recorder/pruner.c',
+  'recorder/query.c', 'recorder/query-history.c', 'recorder/query-listing.c', 'recorder/query-recall.c',
+  'recorder/reader.c', 'recorder/recorder.c', 'recorder/storage.c', 'recorder/subject.c', 'recorder/volume.c',
+  'recorder/writer.c',
   'ring/collector.c', 'ring/cpu.c', 'ring/decode.c', 'ring/events.c', 'ring/hotplug.c',
   'ring/merge.c', 'ring/ring.c',
   'server/caller.c', 'server/connection.c', 'server/method-profile.c', 'server/method-sessions.c',
   'server/method-start.c', 'server/method-status.c', 'server/methods.c', 'server/server.c',
-  'server/pace.c',
+  'server/method-history.c', 'server/pace.c', 'server/target-parameter.c',
   'service/trimmer.c',
-  'session/access.c', 'session/export.c', 'session/launch.c', 'session/pipeline.c', 'session/profiler.c',
+  'session/access.c', 'session/export.c', 'session/launch.c', 'session/pipeline.c',
   'session/refusal.c', 'session/report.c', 'session/session.c', 'session/sessions.c', 'session/tally.c',
-  'session/audit.c', 'session/freeze.c', 'session/survey.c', 'session/target.c', 'session/vault.c',
+  'session/audit.c', 'session/facts.c', 'session/freeze.c', 'session/survey.c', 'session/target.c', 'session/vault.c',
   'service/privileges.c', 'service/reload.c', 'service/service.c',
   'symbol/binary.c', 'symbol/catalog.c', 'symbol/kernel.c', 'symbol/lookup.c', 'symbol/module.c',
   'symbol/generated.c', 'symbol/names.c', 'symbol/ranges.c', 'symbol/search.c',

@@ -151,7 +151,7 @@ int cpu_set_timers(Cpu *cpu, const uint32_t frequencies[LANES_MAX], size_t ring_
 
     if (!any)
         close_sample_ring(cpu);
-    else if (ring_bytes > cpu->asked_bytes)
+    else if (ring_bytes != cpu->asked_bytes)
         r = replace_sample_ring(cpu, ring_bytes);
 
     for (unsigned lane = 0; lane < LANES_MAX && r >= 0; lane++)

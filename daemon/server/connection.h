@@ -5,8 +5,8 @@
 #include <event2/bufferevent.h>
 
 #include "base/gate.h"
+#include "daemon/profiler.h"
 #include "daemon/server/caller.h"
-#include "daemon/session/profiler.h"
 #include "proto/json.h"
 
 typedef struct Connection Connection;

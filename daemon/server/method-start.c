@@ -2,12 +2,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/server/methods.h"
+#include "daemon/server/target-parameter.h"
 #include "daemon/session/launch.h"
 #include "proto/varlink.h"
 
-/* Each is matched against every sample. */
-#define TARGET_NAMES_MAX 32
-#define TARGET_NAME_MAX_BYTES 512
 /* Keeps the end of any session within 64 bits. */
 #define DURATION_MAX_US (3650 * NS_PER_DAY / NS_PER_US)
 
@@ -41,66 +39,8 @@ static void on_launched(Launch *launch, int status) {
     }
 }
 
-static int read_ids(json_object *target, const char *key, U32Vec *ids, Refusal *refusal) {
-    json_object *array = json_get(target, key);
-
-    if (json_length(array) > LAUNCH_IDS_MAX)
-        return refuse(refusal, "OutOfRange", "A target can name %d %s at most. Name their parent instead.",
-                      LAUNCH_IDS_MAX, key);
-
-    for (size_t i = 0; i < json_length(array); i++) {
-        uint64_t id = json_object_get_uint64(json_object_array_get_idx(array, i));
-        if (id >= UINT32_MAX)
-            return refuse(refusal, "OutOfRange", "One of the %s is too large to exist.", key);
-        if (!u32_vec_contains(ids, (uint32_t)id) && VEC_PUSH(ids, (uint32_t)id) < 0)
-            return -ENOMEM;
-    }
-    return 0;
-}
-
-static int read_names(json_object *target, const char *key, int (*add)(Target *, const char *),
-                      Launch *launch) {
-    json_object *array = json_get(target, key);
-    int r = 0;
-
-    if (json_length(array) > TARGET_NAMES_MAX)
-        return refuse(&launch->refusal, "OutOfRange", "A target can name %d %s at most. Use a pattern.",
-                      TARGET_NAMES_MAX, key);
-
-    for (size_t i = 0; r >= 0 && i < json_length(array); i++) {
-        const char *name = json_as_string(json_object_array_get_idx(array, i));
-        if (!*name || strlen(name) > TARGET_NAME_MAX_BYTES)
-            return refuse(&launch->refusal, "OutOfRange", "Each of the %s must have 1 to %d bytes.", key,
-                          TARGET_NAME_MAX_BYTES);
-        r = add(&launch->session->target, name);
-    }
-    return r;
-}
-
 static bool names_tasks(const Launch *launch) {
     return launch->pids.n || launch->tids.n || target_selects_by_name(&launch->session->target);
-}
-
-static int read_target(json_object *target, Launch *launch) {
-    Target *to = &launch->session->target;
-    int r = read_ids(target, "pids", &launch->pids, &launch->refusal);
-
-    if (r >= 0)
-        r = read_ids(target, "tids", &launch->tids, &launch->refusal);
-    if (r >= 0)
-        r = read_ids(target, "cpus", &to->cpus, &launch->refusal);
-    if (r >= 0)
-        r = read_ids(target, "uids", &to->uids, &launch->refusal);
-    if (r >= 0)
-        r = read_names(target, "units", target_add_unit, launch);
-    if (r >= 0)
-        r = read_names(target, "cgroups", target_add_cgroup, launch);
-    if (r >= 0)
-        r = read_names(target, "comms", target_add_comm, launch);
-    if (r >= 0 && !names_tasks(launch) && !to->cpus.n && !json_get_bool(target, "all"))
-        return refuse(&launch->refusal, "OutOfRange", "The target is empty. Name some pids, or ask for all.");
-    to->children = !json_get(target, "children") || json_get_bool(target, "children");
-    return r;
 }
 
 /* A name must not pass for an ID, or for an option. */
@@ -121,7 +61,8 @@ static int read_parameters(const Call *call, Launch *launch) {
     Session *session = launch->session;
     uint64_t duration_us = json_get_u64(parameters, "duration_us");
 
-    int r = read_target(json_get(parameters, "target"), launch);
+    int r = target_parameter_read(json_get(parameters, "target"), &session->target, &launch->pids,
+                                  &launch->tids, &launch->refusal);
     if (r >= 0)
         r = read_name(json_get_string(parameters, "name"), launch);
     if (r < 0)

@@ -39,6 +39,21 @@ static json_object *model_to_json(const Profiler *profiler, const Viewer *viewer
     return json;
 }
 
+static json_object *recorder_to_json(const RecorderStatus *recorder, const Config *config) {
+    json_object *json = json_object_new_object();
+
+    json_set_string(&json, "state", recorder->state);
+    json_set_u64(&json, "frequency", config->recorder_frequency);
+    json_set_u64(&json, "slice_us", config->slice_ns / NS_PER_US);
+    json_set_u64(&json, "retention_us", config->retention_ns / NS_PER_US);
+    json_set_u64(&json, "size_bytes", recorder->storage.size_bytes);
+    json_set_u64(&json, "max_bytes", config->store_bytes);
+    if (recorder->storage.oldest_us)
+        json_set_u64(&json, "oldest_us", recorder->storage.oldest_us);
+    json_set_u64(&json, "slices_lost", recorder->n_lost_slices);
+    return json;
+}
+
 static json_object *losses_to_json(const Profiler *profiler, const PoolUsage *helpers) {
     json_object *json = json_object_new_object();
 
@@ -82,7 +97,8 @@ static json_object *limits_to_json(const Config *config, bool admin) {
     return json;
 }
 
-static json_object *problems_to_json(const Profiler *profiler, const PoolUsage *helpers, bool admin) {
+static json_object *problems_to_json(const Profiler *profiler, const PoolUsage *helpers,
+                                     const StorageStatus *storage, bool admin) {
     uint64_t loss_ns = profiler->pipeline.last_loss_ns;
     const struct {
         bool holds;
@@ -97,6 +113,8 @@ static json_object *problems_to_json(const Profiler *profiler, const PoolUsage *
          "Kernel symbols cannot be read. Give profd CAP_SYSLOG, with kernel.kptr_restrict below 2."},
         {loss_ns && monotonic_ns() - loss_ns < LOSS_RECENT_NS,
          "Samples were lost or throttled in the last five minutes. Sample at lower frequencies."},
+        {*storage->obstacle, storage->obstacle},
+        {*storage->set_aside, storage->set_aside},
         {admin && helpers->n_stuck > 0,
          "A helper is stuck, probably on a file system that does not answer. Look for one in state D."},
     };
@@ -112,6 +130,7 @@ void method_get_status(Call *call) {
     const Profiler *profiler = call->profiler;
     json_object *reply = json_object_new_object(), *status = json_object_new_object();
     bool admin = viewer_is_admin(call->viewer, profiler->config);
+    RecorderStatus recorder = recorder_status(profiler->recorder);
     PoolUsage helpers = {};
     size_t n_sessions = 0;
 
@@ -131,10 +150,11 @@ void method_get_status(Call *call) {
     json_set_u64(&status, "sessions", n_sessions);
     json_set(&status, "rings", rings_to_json(profiler->collector));
     json_set(&status, "model", model_to_json(profiler, call->viewer));
+    json_set(&status, "recorder", recorder_to_json(&recorder, profiler->config));
     json_set(&status, "losses", losses_to_json(profiler, &helpers));
     json_set(&status, "cost", cost_to_json(&helpers));
     json_set(&status, "limits", limits_to_json(profiler->config, admin));
-    json_set(&status, "problems", problems_to_json(profiler, &helpers, admin));
+    json_set(&status, "problems", problems_to_json(profiler, &helpers, &recorder.storage, admin));
     json_set(&reply, "status", status);
     call_reply(call, reply);
 }

@@ -79,6 +79,23 @@ static const Field start_fields[] = {
 };
 static const Field dump_fields[] = {FIELD("id", STRING), FIELD("patience_us", NUMBER), {}};
 static const Field stop_fields[] = {FIELD("id", STRING), FIELD("keep", BOOL), {}};
+static const Field recall_fields[] = {
+    {"target", FIELD_OBJECT, target_fields},
+    FIELD("since_us", NUMBER),
+    FIELD("until_us", NUMBER),
+    FIELD("slice", NUMBER),
+    {},
+};
+static const Field history_fields[] = {
+    {"target", FIELD_OBJECT, target_fields},
+    FIELD("since_us", NUMBER),
+    FIELD("until_us", NUMBER),
+    FIELD("by", STRING),
+    FIELD("steps", NUMBER),
+    FIELD("series", NUMBER),
+    {},
+};
+static const Field slices_fields[] = {FIELD("after", NUMBER), FIELD("before", NUMBER), {}};
 static const Field id_fields[] = {FIELD("id", STRING), {}};
 static const Field interface_fields[] = {FIELD("interface", STRING), {}};
 static const Field no_fields[] = {{}};
@@ -92,6 +109,9 @@ static const MethodEntry methods[] = {
     {PROFD_INTERFACE ".Stop", method_stop, stop_fields, true},
     {PROFD_INTERFACE ".Discard", method_discard, id_fields, false},
     {PROFD_INTERFACE ".List", method_list, no_fields, false},
+    {PROFD_INTERFACE ".Recall", method_recall, recall_fields, true},
+    {PROFD_INTERFACE ".GetHistory", method_get_history, history_fields, false},
+    {PROFD_INTERFACE ".ListSlices", method_list_slices, slices_fields, false},
     {PROFD_INTERFACE ".GetStatus", method_get_status, no_fields, false},
 };
 

@@ -42,15 +42,16 @@ static void on_acceptable(int fd, short what, void *userdata) {
 
 static void on_timer(int fd, short what, void *userdata) {
     Server *server = userdata;
+    const Profiler *profiler = server->connections.profiler;
 
     if (!server->shutdown_deadline_ns)
         event_add(server->acceptable, NULL);
-    else if ((connections_are_busy(&server->connections) ||
-              sessions_are_freezing(&server->connections.profiler->sessions)) &&
+    else if ((connections_are_busy(&server->connections) || sessions_are_freezing(&profiler->sessions) ||
+              recorder_is_busy(profiler->recorder)) &&
              monotonic_ns() < server->shutdown_deadline_ns)
         arm(server, SHUTDOWN_POLL_NS);
     else
-        event_base_loopbreak(server->connections.profiler->loop);
+        event_base_loopbreak(profiler->loop);
 }
 
 void server_shut_down(Server *server) {
@@ -59,6 +60,7 @@ void server_shut_down(Server *server) {
     server->shutdown_deadline_ns = monotonic_ns() + SHUTDOWN_GRACE_NS;
     event_del(server->acceptable);
     sessions_close(&server->connections.profiler->sessions);
+    recorder_close(server->connections.profiler->recorder);
     arm(server, 0);
 }
 

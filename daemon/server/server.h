@@ -1,7 +1,7 @@
 /* The listening socket. Any user may connect. */
 #pragma once
 
-#include "daemon/session/profiler.h"
+#include "daemon/profiler.h"
 
 typedef struct Server Server;
 

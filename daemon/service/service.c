@@ -146,6 +146,7 @@ int service_run(const ServicePaths *paths, Config *config) {
 
     umask(0022);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     raise_limit(RLIMIT_NOFILE);
     raise_limit(RLIMIT_MEMLOCK);
     raise_priority();

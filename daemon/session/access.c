@@ -84,9 +84,16 @@ static bool holds(const Viewer *viewer, const Grant *rule) {
 
 bool viewer_has_rules(const Viewer *viewer, const Config *config) {
     VEC_FOREACH(rule, &config->rules)
-        if (holds(viewer, rule))
+        if (!rule->history && holds(viewer, rule))
             return true;
     return false;
+}
+
+bool viewer_reads_history(const Viewer *viewer, const Config *config) {
+    VEC_FOREACH(rule, &config->rules)
+        if (rule->history && holds(viewer, rule))
+            return true;
+    return viewer_is_admin(viewer, config);
 }
 
 /* A unit is granted whole, since services often hold capabilities or have changed their ids. A user is

@@ -36,6 +36,8 @@ Access viewer_access(const Viewer *viewer, const Config *config, const Identity 
 Access viewer_access_by_rules(const Viewer *viewer, const Config *config, const Identity *task,
                               const Cgroup *cgroup);
 bool viewer_has_rules(const Viewer *viewer, const Config *config);
+/* Whether it may read all that the recorder has. */
+bool viewer_reads_history(const Viewer *viewer, const Config *config);
 /* Whether the task is the viewer's, even if it is hidden: then the viewer may learn that it is. */
 bool viewer_owns(const Viewer *viewer, const Identity *task);
 /* Whether the viewer may read and stop a session that the other started. */

@@ -1,9 +1,7 @@
 #include "daemon/session/launch.h"
 #include "base/clock.h"
-#include "base/text.h"
-#include "daemon/session/audit.h"
 
-#define DESCRIBED_IDS_MAX 6
+#include "daemon/session/audit.h"
 
 void launch_deinit(Launch *launch) {
     waiter_cancel(&launch->waiter);
@@ -23,40 +21,6 @@ static void finish(Launch *launch, int r) {
     if (r == -ECANCELED && streq(launch->refusal.error, "NotPermitted"))
         audit_refused(launch->session, &launch->refusal);
     launch->done(launch, r);
-}
-
-static void describe_ids(Buffer *text, const char *kind, const U32Vec *ids) {
-    if (ids->n)
-        buffer_printf(text, "%s%s ", text->size ? "; " : "", kind);
-    for (size_t i = 0; i < MIN(ids->n, DESCRIBED_IDS_MAX); i++)
-        buffer_printf(text, "%s%u", i ? ", " : "", ids->items[i]);
-    if (ids->n > DESCRIBED_IDS_MAX)
-        buffer_printf(text, " and %zu more", ids->n - DESCRIBED_IDS_MAX);
-}
-
-static void describe_names(Buffer *text, const char *kind, const StringVec *names) {
-    if (names->n)
-        buffer_printf(text, "%s%s ", text->size ? "; " : "", kind);
-    for (size_t i = 0; i < names->n; i++)
-        buffer_printf(text, "%s%s", i ? ", " : "", *names->items[i] ? names->items[i] : "/");
-}
-
-static void describe(const Launch *launch) {
-    _cleanup_(buffer_deinit) Buffer text = {};
-    Session *session = launch->session;
-
-    describe_ids(&text, "pid", &launch->pids);
-    describe_ids(&text, "tid", &launch->tids);
-    describe_names(&text, "unit", &session->target.units);
-    describe_names(&text, "cgroup", &session->target.cgroups);
-    describe_names(&text, "command", &session->target.comms);
-    describe_ids(&text, "uid", &session->target.uids);
-    if (!text.size)
-        buffer_put_text(&text, viewer_is_admin(session->viewer, launch->sessions->config)
-                                   ? "all processes"
-                                   : "all visible processes");
-    describe_ids(&text, "CPU", &session->target.cpus);
-    text_copy(session->description, sizeof(session->description), buffer_text(&text));
 }
 
 static int check_cpus(Launch *launch) {
@@ -218,7 +182,8 @@ void launch_start(Launch *launch) {
     Sessions *sessions = launch->sessions;
     Target *target = &launch->session->target;
 
-    describe(launch);
+    target_describe(target, &launch->pids, &launch->tids,
+                    viewer_is_admin(launch->session->viewer, sessions->config), launch->session->description);
     target->children = target->children && launch->pids.n;
     launch->waiter.wake = identify;
 

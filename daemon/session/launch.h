@@ -5,8 +5,6 @@
 #include "daemon/session/sessions.h"
 #include "daemon/session/survey.h"
 
-#define LAUNCH_IDS_MAX 1024
-
 /* Starts zeroed, but for the first group, and stays in place. */
 typedef struct Launch {
     Sessions *sessions;

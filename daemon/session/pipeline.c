@@ -17,6 +17,7 @@ typedef struct Passage {
 
     Session **takers; /* NULL for one that has dropped out */
     size_t n_takers;
+    bool is_tapped;
 
     Waiter waiter;
     Link link;
@@ -64,7 +65,7 @@ static bool admits(const Passage *passage, Session *session, const Cgroup *cgrou
 
 /* Returns whether any taker is left. */
 static bool authorise(Passage *passage, const Cgroup *cgroup) {
-    bool any = false;
+    bool any = passage->is_tapped;
 
     for (size_t i = 0; i < passage->n_takers; i++) {
         if (passage->takers[i] && !admits(passage, passage->takers[i], cgroup))
@@ -87,7 +88,7 @@ static bool needs_kernel_names(const Passage *passage) {
             kernel_frames_for(passage->pipeline, session) == KERNEL_FRAMES_NAMES)
             return true;
     }
-    return false;
+    return passage->is_tapped;
 }
 
 /* Fills in the frames that end just before the user's. Returns false if their names are not ready. */
@@ -155,22 +156,15 @@ static int unwind_user(Passage *passage, Frame *frames, Unwound *ret) {
     return 0;
 }
 
-static void count(const Passage *passage, Session *session, const Cgroup *cgroup, Frame *user_frames,
-                  Unwound unwound) {
-    const Process *process = passage->sighting.process;
-    const Sample *sample = &passage->sample;
-    size_t n_kernel = session->user_only ? 0 : sample->n_kernel_frames;
-    Frame outermost = user_frames[-1];
+static Stack stack_of(const Passage *passage, const Cgroup *cgroup, const Frame *user_frames, size_t n_kernel,
+                      Unwound unwound) {
+    /* A kernel stack that was cut does not join the user's. */
+    bool is_cut = n_kernel == KERNEL_FRAMES_MAX;
 
-    if (n_kernel && kernel_frames_for(passage->pipeline, session) == KERNEL_FRAMES_HIDDEN) {
-        user_frames[-1] = (Frame){.kind = FRAME_KERNEL};
-        n_kernel = 1;
-    }
-
-    Stack stack = {
+    return (Stack){
         .time_ns = passage->sighting.time_ns,
         .cpu = passage->cpu,
-        .pid = process->pid,
+        .pid = passage->sighting.process->pid,
         .tid = passage->sighting.tid,
         .uid = last_seen(passage)->uid,
         .process_comm = process_comm(passage),
@@ -178,20 +172,38 @@ static void count(const Passage *passage, Session *session, const Cgroup *cgroup
         .unit = cgroup->unit,
         .cgroup = cgroup->path,
         .frames = user_frames - n_kernel,
-        .n_frames = n_kernel + unwound.n_frames,
-        .truncation = n_kernel == KERNEL_FRAMES_MAX ? TRUNCATION_DEPTH : unwound.truncation,
+        .n_frames = n_kernel + (is_cut ? 0 : unwound.n_frames),
+        .truncation = is_cut ? TRUNCATION_DEPTH : unwound.truncation,
     };
-    /* A kernel stack that was cut does not join the user's. */
-    if (n_kernel == KERNEL_FRAMES_MAX)
-        stack.n_frames = n_kernel;
-    viewer_translate(session->viewer, &sample->identity, &stack.pid, &stack.tid);
+}
 
+static void count(const Passage *passage, Session *session, const Cgroup *cgroup, Frame *user_frames,
+                  Unwound unwound) {
+    size_t n_kernel = session->user_only ? 0 : passage->sample.n_kernel_frames;
+    Frame outermost = user_frames[-1];
+
+    if (n_kernel && kernel_frames_for(passage->pipeline, session) == KERNEL_FRAMES_HIDDEN) {
+        user_frames[-1] = (Frame){.kind = FRAME_KERNEL};
+        n_kernel = 1;
+    }
+
+    Stack stack = stack_of(passage, cgroup, user_frames, n_kernel, unwound);
+    viewer_translate(session->viewer, &passage->sample.identity, &stack.pid, &stack.tid);
     if (tally_add(session->tally, &stack) < 0) {
         session->n_lost++;
         passage->pipeline->losses[LOSS_NO_MEMORY]++;
     }
-    session_charge_memory(session);
+    tally_charge(session->tally, &session->memory, 0);
     user_frames[-1] = outermost;
+}
+
+static void feed_tap(const Passage *passage, const Cgroup *cgroup, const Frame *user_frames,
+                     Unwound unwound) {
+    Stack stack = stack_of(passage, cgroup, user_frames, passage->sample.n_kernel_frames, unwound);
+    Tap *tap = passage->pipeline->tap;
+
+    if (tap)
+        tap->take(tap, &stack, passage->sighting.process, &passage->sample.identity);
 }
 
 /* Returns false if the waiter now waits. */
@@ -245,6 +257,8 @@ static bool advance(Passage *passage) {
     for (size_t i = 0; i < passage->n_takers; i++)
         if (passage->takers[i])
             count(passage, passage->takers[i], cgroup, user_frames, unwound);
+    if (passage->is_tapped)
+        feed_tap(passage, cgroup, user_frames, unwound);
     return true;
 }
 
@@ -346,8 +360,9 @@ static void apply_sample(Pipeline *pipeline, const Record *record) {
         process->identity = sample->identity;
     process->entered |= sample->n_kernel_frames == 0;
 
+    bool is_tapped = pipeline->tap && pipeline->tap->lanes >> sample->lane & 1;
     find_takers(pipeline, process, record);
-    if (pipeline->takers.n == 0)
+    if (pipeline->takers.n == 0 && !is_tapped)
         return;
 
     Passage passage = {
@@ -361,6 +376,7 @@ static void apply_sample(Pipeline *pipeline, const Record *record) {
         .in_exec = !process->entered,
         .takers = pipeline->takers.items,
         .n_takers = pipeline->takers.n,
+        .is_tapped = is_tapped,
         .waiter.wake = on_woken,
     };
     text_copy(passage.process_comm, COMM_SIZE, process->comm);
@@ -388,6 +404,15 @@ void pipeline_apply(Pipeline *pipeline, const Record *record) {
     LIST_FOREACH(Session, session, &pipeline->sessions->running, running_link)
         if (record->loss.lanes >> session->lane & 1)
             *(throttled ? &session->n_throttled : &session->n_lost) += record->loss.n;
+    if (pipeline->tap && record->loss.lanes & pipeline->tap->lanes)
+        *(throttled ? &pipeline->tap->n_throttled : &pipeline->tap->n_lost) += record->loss.n;
+}
+
+bool pipeline_owes_tap(const Pipeline *pipeline, uint64_t time_ns) {
+    LIST_FOREACH(Passage, copy, &pipeline->waiting, link)
+        if (copy->is_tapped)
+            return copy->sighting.time_ns <= time_ns;
+    return false;
 }
 
 void pipeline_deinit(Pipeline *pipeline) {

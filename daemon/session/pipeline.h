@@ -15,11 +15,19 @@ typedef enum LossCause {
     LOSS_CAUSE_COUNT,
 } LossCause;
 
+/* Takes every sample of its lanes, whoever may see it. */
+typedef struct Tap {
+    uint64_t lanes;
+    void (*take)(struct Tap *tap, const Stack *stack, const Process *process, const Identity *identity);
+    uint64_t n_lost, n_throttled;
+} Tap;
+
 /* Starts zeroed, but for the first three. */
 typedef struct Pipeline {
     Sessions *sessions;
     Catalog *catalog;
     Cgroups *cgroups;
+    Tap *tap; /* or NULL */
 
     List waiting;
     Quota waiting_bytes;
@@ -34,3 +42,5 @@ void pipeline_deinit(Pipeline *pipeline);
 
 /* Takes sample, loss and throttle records. */
 void pipeline_apply(Pipeline *pipeline, const Record *record);
+/* Whether a sample for the tap, taken before that time, still waits. */
+bool pipeline_owes_tap(const Pipeline *pipeline, uint64_t time_ns);

@@ -1,17 +1,9 @@
-#include <inttypes.h>
-#include <sys/utsname.h>
-
-#include "base/clock.h"
 #include "daemon/session/report.h"
+#include "base/clock.h"
+#include "daemon/session/facts.h"
 
 static int add_facts(const Session *session, Profile *profile) {
-    ProfileInfo *info = &profile->info;
-    struct utsname host = {};
-
-    uname(&host);
-    *info = (ProfileInfo){
-        .frequency = session->frequency,
-        .period = NS_PER_SEC / session->frequency,
+    profile->info = (ProfileInfo){
         .start_us = session->start_realtime_ns / NS_PER_US,
         .duration_us = session_duration_ns(session) / NS_PER_US,
         .has_target_cpu = session->has_cpu,
@@ -20,23 +12,8 @@ static int add_facts(const Session *session, Profile *profile) {
         .throttled = session->n_throttled,
         .withheld = session->n_withheld,
     };
-
-    const struct {
-        const char *text;
-        ProfileString *field;
-    } strings[] = {
-        {host.nodename, &info->host},
-        {host.release, &info->kernel},
-        {host.machine, &info->architecture},
-        {collector_sampler_name(session->sessions->collector), &info->sampler},
-        {session->description, &info->target},
-        {"cpu-clock", &info->event},
-        {"nanoseconds", &info->unit},
-    };
-    ARRAY_FOREACH(string, strings)
-        if (profile_add_string(profile, string->text, string->field) < 0)
-            return -ENOMEM;
-    return 0;
+    return facts_add(profile, collector_sampler_name(session->sessions->collector), session->description,
+                     session->frequency);
 }
 
 static int add_notes(const Session *session, Profile *profile) {

@@ -1,9 +1,6 @@
 #include "daemon/session/session.h"
 #include "base/clock.h"
 
-/* Any session may have this much, so that others cannot make it useless. */
-#define MEMORY_ASSURED_BYTES (256 * KIB)
-
 int session_new(Viewer *viewer, Session **ret) {
     Session *session = malloc(sizeof(*session));
 
@@ -42,13 +39,6 @@ uint64_t session_duration_ns(const Session *session) {
 void session_measure(Session *session) {
     if (!session->ended)
         session->has_cpu = target_cpu_ns(&session->target, &session->cpu_ns);
-}
-
-void session_charge_memory(Session *session) {
-    Tally *tally = session->tally;
-
-    if (charge_set(&session->memory, tally->size_bytes) < 0)
-        tally->limit_bytes = MIN(tally->limit_bytes, MAX(tally->size_bytes / 3 * 4, MEMORY_ASSURED_BYTES));
 }
 
 json_object *session_to_json(const Session *session) {

@@ -23,7 +23,7 @@ typedef struct Session {
 
     char id[SESSION_ID_SIZE];
     char name[SESSION_NAME_MAX + 1];
-    char description[160];
+    char description[TARGET_DESCRIPTION_SIZE];
     Viewer *viewer;
     Target target;
     uint32_t frequency;
@@ -65,9 +65,6 @@ DEFINE_CLEANUP(Session *, session_unref);
 uint64_t session_duration_ns(const Session *session);
 /* Reads the target's CPU time, unless the session has ended. */
 void session_measure(Session *session);
-/* After the tally has grown. Past the user's or the host's share, it is told that it has reached its limit.
- */
-void session_charge_memory(Session *session);
 
 /* The interface's Session. */
 json_object *session_to_json(const Session *session);

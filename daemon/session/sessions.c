@@ -38,26 +38,37 @@ static void update_wanted_pid(Sessions *sessions, uint32_t pid) {
         bpf_program_set_wanted(sessions->collector->context.bpf, WANTED_PID(pid), wanted);
 }
 
+static void update_unfiltered(Sessions *sessions) {
+    uint64_t lanes = sessions->tapped_lanes;
+
+    LIST_FOREACH(Session, session, &sessions->running, running_link)
+        if (!session->target.has_family && needs_every_task(session))
+            lanes |= lane_bit(session);
+    if (sessions->collector->context.bpf)
+        bpf_program_set_unfiltered(sessions->collector->context.bpf, lanes);
+}
+
+void sessions_set_tapped_lanes(Sessions *sessions, uint64_t lanes) {
+    sessions->tapped_lanes = lanes;
+    update_unfiltered(sessions);
+}
+
 /* After a session has started or ended, or its family has changed. */
 static void update_wanted(Sessions *sessions, const Session *changed) {
     BpfProgram *bpf = sessions->collector->context.bpf;
-    uint64_t unfiltered = 0, user_lanes = 0;
+    uint64_t user_lanes = 0;
 
     if (!bpf)
         return;
 
     IDMAP_FOREACH(Member, member, &changed->target.members)
         update_wanted_pid(sessions, member->pid);
+    update_unfiltered(sessions);
 
-    LIST_FOREACH(Session, session, &sessions->running, running_link) {
-        if (session->target.has_family)
-            continue;
-        if (needs_every_task(session))
-            unfiltered |= lane_bit(session);
-        else if (session->viewer->uid == changed->viewer->uid)
+    LIST_FOREACH(Session, session, &sessions->running, running_link)
+        if (!session->target.has_family && !needs_every_task(session) &&
+            session->viewer->uid == changed->viewer->uid)
             user_lanes |= lane_bit(session);
-    }
-    bpf_program_set_unfiltered(bpf, unfiltered);
     bpf_program_set_wanted(bpf, WANTED_USER(changed->viewer->uid), (Wanted){.lanes = user_lanes});
 
     /* Children that BPF had enlisted, but of which we had not yet heard when their session ended. */
@@ -280,7 +291,8 @@ static int admit_rate(Sessions *sessions, const Session *session, bool admin, Re
                                "Your sessions' frequencies may add up to %" PRIu64
                                " Hz: choose a lower one, or stop a session",
                                config->user_frequency_sum);
-    if (collector_total_frequency(sessions->collector, session->frequency) > config->frequency_sum)
+    if (collector_total_frequency(sessions->collector, session->frequency) >
+        config->frequency_sum + config->recorder_frequency)
         return refuse_at_limit(
             refusal, "MaxFrequencySum",
             "The host is sampled as fast as allowed: choose a lower frequency, or try later");

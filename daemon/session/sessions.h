@@ -18,6 +18,7 @@ struct Sessions {
     List all, running; /* `all` holds a reference to each */
     Quota quota, memory;
     Waiter census;
+    uint64_t tapped_lanes;
     bool closing;
 };
 
@@ -29,6 +30,8 @@ void sessions_init(Sessions *sessions);
 /* Saved sessions stay on disk. */
 void sessions_deinit(Sessions *sessions);
 void sessions_reconfigure(Sessions *sessions);
+/* Those on which every task is wanted, whatever the sessions want. */
+void sessions_set_tapped_lanes(Sessions *sessions, uint64_t lanes);
 
 /* Whether the viewer could start a session of this name at this rate and length. */
 int sessions_admit(Sessions *sessions, const Session *session, uint64_t duration_ns, Refusal *refusal);

@@ -1,6 +1,9 @@
 #include "daemon/session/tally.h"
 #include "base/clock.h"
 
+/* Any tally may have this much, so that others cannot make it useless. */
+#define MEMORY_ASSURED_BYTES (256 * KIB)
+
 typedef enum Detail {
     DETAIL_ALL,
     DETAIL_LEAF,
@@ -157,4 +160,9 @@ int tally_add(Tally *tally, const Stack *stack) {
     tally->n_samples++;
     tally->n_truncated += row.truncation != TRUNCATION_NONE;
     return 0;
+}
+
+void tally_charge(Tally *tally, Charge *charge, size_t other_bytes) {
+    if (charge_set(charge, tally->size_bytes + other_bytes) < 0)
+        tally->limit_bytes = MIN(tally->limit_bytes, MAX(tally->size_bytes / 3 * 4, MEMORY_ASSURED_BYTES));
 }

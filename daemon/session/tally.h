@@ -4,6 +4,7 @@
  * leaf, and at the limit nothing, not even its thread. Such stacks are marked TRUNCATION_MEMORY. */
 #pragma once
 
+#include "base/quota.h"
 #include "daemon/symbol/kernel.h"
 #include "daemon/symbol/module.h"
 #include "daemon/unwind/unwind.h"
@@ -49,3 +50,6 @@ void tally_free(Tally *tally);
 DEFINE_CLEANUP(Tally *, tally_free);
 
 int tally_add(Tally *tally, const Stack *stack);
+/* After it has grown: pays for it, and for that much else. Where the quota ends, so does the tally's limit.
+ */
+void tally_charge(Tally *tally, Charge *charge, size_t other_bytes);

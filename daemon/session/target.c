@@ -7,6 +7,7 @@
 
 /* Also ends the walk if stale parents should ever form a loop. */
 #define ANCESTORS_MAX 256
+#define DESCRIBED_IDS_MAX 6
 
 void target_forget_family(Target *target) {
     IDMAP_FOREACH(Member, member, &target->members)
@@ -177,4 +178,36 @@ bool target_cpu_ns(const Target *target, uint64_t *ret) {
             return false;
     *ret = sum_ns;
     return true;
+}
+
+static void describe_ids(Buffer *text, const char *kind, const U32Vec *ids) {
+    if (ids->n)
+        buffer_printf(text, "%s%s ", text->size ? "; " : "", kind);
+    for (size_t i = 0; i < MIN(ids->n, DESCRIBED_IDS_MAX); i++)
+        buffer_printf(text, "%s%u", i ? ", " : "", ids->items[i]);
+    if (ids->n > DESCRIBED_IDS_MAX)
+        buffer_printf(text, " and %zu more", ids->n - DESCRIBED_IDS_MAX);
+}
+
+static void describe_names(Buffer *text, const char *kind, const StringVec *names) {
+    if (names->n)
+        buffer_printf(text, "%s%s ", text->size ? "; " : "", kind);
+    for (size_t i = 0; i < names->n; i++)
+        buffer_printf(text, "%s%s", i ? ", " : "", *names->items[i] ? names->items[i] : "/");
+}
+
+void target_describe(const Target *target, const U32Vec *pids, const U32Vec *tids, bool sees_all,
+                     char description[TARGET_DESCRIPTION_SIZE]) {
+    _cleanup_(buffer_deinit) Buffer text = {};
+
+    describe_ids(&text, "pid", pids);
+    describe_ids(&text, "tid", tids);
+    describe_names(&text, "unit", &target->units);
+    describe_names(&text, "cgroup", &target->cgroups);
+    describe_names(&text, "command", &target->comms);
+    describe_ids(&text, "uid", &target->uids);
+    if (!text.size)
+        buffer_put_text(&text, sees_all ? "all processes" : "all visible processes");
+    describe_ids(&text, "CPU", &target->cpus);
+    text_copy(description, TARGET_DESCRIPTION_SIZE, buffer_text(&text));
 }

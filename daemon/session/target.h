@@ -7,6 +7,8 @@
 #include "daemon/model/cgroups.h"
 #include "daemon/model/model.h"
 
+#define TARGET_DESCRIPTION_SIZE 160
+
 typedef struct Member {
     uint32_t pid;
     uint32_t from_exec;                /* it counts once it has executed this often */
@@ -53,3 +55,7 @@ bool target_is_alive(const Target *target, const Model *model);
 
 /* The members' CPU time since they joined, as the scheduler counts it. Returns false if it is not known. */
 bool target_cpu_ns(const Target *target, uint64_t *ret);
+
+/* For people, with the pids and tids as the caller named them. */
+void target_describe(const Target *target, const U32Vec *pids, const U32Vec *tids, bool sees_all,
+                     char description[TARGET_DESCRIPTION_SIZE]);

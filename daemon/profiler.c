@@ -1,4 +1,4 @@
-#include "daemon/session/profiler.h"
+#include "daemon/profiler.h"
 #include "base/clock.h"
 #include "base/log.h"
 
@@ -72,6 +72,9 @@ int profiler_new(struct event_base *loop, const Config *config, const char *stat
     p->pipeline.catalog = p->catalog;
     p->pipeline.cgroups = &p->cgroups;
     p->cgroups.openers = p->openers;
+    r = recorder_new(&p->pipeline, p->vault.directory ? state_dir : NULL, &p->recorder);
+    if (r < 0)
+        return log_error_errno(r, "Cannot set up the recorder: %m");
     *ret = TAKE_PTR(p);
     return 0;
 }
@@ -79,6 +82,7 @@ int profiler_new(struct event_base *loop, const Config *config, const char *stat
 void profiler_free(Profiler *profiler) {
     if (!profiler)
         return;
+    recorder_free(profiler->recorder);
     sessions_deinit(&profiler->sessions);
     pipeline_deinit(&profiler->pipeline);
     quota_deinit(&profiler->sessions.quota);
@@ -101,4 +105,5 @@ void profiler_reconfigure(Profiler *profiler) {
         log_warning_errno(r, "Cannot apply ExcludeCPUs=, some CPUs may go unsampled: %m");
     catalog_configure(profiler->catalog, profiler->config);
     sessions_reconfigure(&profiler->sessions);
+    recorder_reconfigure(profiler->recorder);
 }

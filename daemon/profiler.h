@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/session/pipeline.h"
+#include "daemon/recorder/recorder.h"
 
 typedef struct Profiler {
     struct event_base *loop;
@@ -20,6 +20,7 @@ typedef struct Profiler {
     Vault vault;
     Sessions sessions;
     Pipeline pipeline;
+    Recorder *recorder;
 } Profiler;
 
 /* Logs why it fails. */

@@ -1,0 +1,153 @@
+#include "daemon/recorder/harvest.h"
+#include "base/clock.h"
+
+/* Until it is stored a slice can be lost, and one user's stalled file must not keep the others' that long. */
+#define NAMES_PATIENCE_NS (3 * NS_PER_SEC)
+#define ANCESTORS_MAX 64
+#define PID_TEXT_MAX_BYTES 11
+
+typedef struct Plot {
+    Harvest *harvest;
+    Share share;
+    Tally *tally;
+    Charge memory;
+    Export *export;
+} Plot;
+
+static void plot_free(Plot *plot) {
+    if (!plot)
+        return;
+    export_cancel(&plot->export);
+    tally_free(plot->tally);
+    subjects_deinit(&plot->share.subjects);
+    charge_deinit(&plot->memory);
+    free(plot);
+}
+
+DEFINE_CLEANUP(Plot *, plot_free);
+
+void harvest_deinit(Harvest *harvest) {
+    IDMAP_FOREACH(Plot, plot, &harvest->plots)
+        plot_free(plot);
+    idmap_deinit(&harvest->plots);
+    quota_deinit(&harvest->memory);
+    if (harvest->patience)
+        event_free(TAKE_PTR(harvest->patience));
+}
+
+/* At its limit a tally counts samples for thread 0, so that is the number of a subject that nobody owns. */
+static Plot *plot_new(Harvest *harvest, uint32_t account) {
+
+    _cleanup_(plot_freep) Plot *plot = calloc(1, sizeof(*plot));
+    const Config *config = harvest->sessions->config;
+    uint32_t number;
+
+    if (!plot)
+        return NULL;
+    harvest->memory.user_limit = config->session_memory_bytes;
+    harvest->memory.total_limit = config->user_sessions_bytes;
+    *plot = (Plot){harvest, .share.account = account, .memory = charge_of(&harvest->memory, account)};
+    if (tally_new(harvest->sessions->kernel, config->session_memory_bytes, &plot->tally) < 0 ||
+        subjects_add(&plot->share.subjects, &(Subject){.uid = account}, anonymous_subject_texts, &number) <
+            0 ||
+        idmap_put(&harvest->plots, account, plot) < 0)
+        return NULL;
+    return TAKE_PTR(plot);
+}
+
+static int add_subject(Plot *plot, const Stack *stack, const Process *process, const Identity *identity,
+                       uint32_t *ret) {
+    char ancestors[ANCESTORS_MAX * PID_TEXT_MAX_BYTES + 2] = " ", *at = ancestors + 1;
+    const char *texts[] = {stack->process_comm, stack->thread_comm, stack->unit, stack->cgroup, ancestors};
+    Subject subject = {process->start_ns, *identity, stack->pid, stack->tid, stack->uid, {}};
+
+    subject.identity.cgroup_id = 0;
+    for (size_t i = 0; i < ANCESTORS_MAX && process && process->parent_pid; i++) {
+        at += sprintf(at, "%u ", process->parent_pid);
+        process = model_parent(plot->harvest->sessions->model, process);
+    }
+    return subjects_add(&plot->share.subjects, &subject, texts, ret);
+}
+
+int harvest_add(Harvest *harvest, const Stack *stack, const Process *process, const Identity *identity) {
+    uint32_t account = identity_account(identity->flags & IDENTITY_KNOWN ? identity : &process->identity);
+    Plot *plot = idmap_get(&harvest->plots, account) ?: plot_new(harvest, account);
+    Stack numbered = {.time_ns = stack->time_ns,
+                      .pid = stack->cpu,
+                      .process_comm = "",
+                      .thread_comm = "",
+                      .unit = "",
+                      .cgroup = "",
+                      .frames = stack->frames,
+                      .n_frames = stack->n_frames,
+                      .truncation = stack->truncation};
+
+    if (!plot)
+        return -ENOMEM;
+
+    Tally *tally = plot->tally;
+    if (tally->size_bytes < tally->limit_bytes &&
+        add_subject(plot, stack, process, identity, &numbered.tid) < 0)
+        return -ENOMEM;
+
+    int r = tally_add(tally, &numbered);
+    tally_charge(tally, &plot->memory, subjects_size_bytes(&plot->share.subjects));
+    return r;
+}
+
+static void on_exported(void *userdata, Profile *profile) {
+    Plot *plot = userdata;
+    Harvest *harvest = plot->harvest;
+
+    plot->share.profile = profile;
+    if (profile && VEC_PUSH(&harvest->batch.shares, plot->share) >= 0)
+        plot->share = (Share){};
+    else {
+        profile_free(profile);
+        harvest->batch.n_lost += plot->tally->n_samples;
+    }
+    if (--harvest->n_naming == 0)
+        harvest->named(harvest);
+}
+
+/* Counts itself among the exports meanwhile, so that `named` cannot free the harvest under its feet. */
+static bool urge(Harvest *harvest, void (*how)(Export *export)) {
+    harvest->n_naming++;
+    IDMAP_FOREACH(Plot, plot, &harvest->plots)
+        if (plot->export)
+            how(plot->export);
+    return --harvest->n_naming == 0;
+}
+
+static void on_impatience(int fd, short what, void *userdata) {
+    Harvest *harvest = userdata;
+
+    if (urge(harvest, export_skip_names))
+        harvest->named(harvest);
+}
+
+bool harvest_hurry(Harvest *harvest) {
+    return urge(harvest, export_hurry);
+}
+
+bool harvest_cut(Harvest *harvest) {
+    struct timeval patience = timeval_from_ns(NAMES_PATIENCE_NS);
+    struct event_base *loop = harvest->sessions->loop;
+
+    harvest->n_naming = harvest->plots.n + 1;
+    IDMAP_FOREACH(Plot, plot, &harvest->plots) {
+        /* A kernel address means nothing after a reboot, and what is not stored cannot leak. */
+        ExportRequest request = {.tally = plot->tally,
+                                 .loop = loop,
+                                 .account = plot->share.account,
+                                 .symbols_only = true,
+                                 .done = on_exported,
+                                 .userdata = plot};
+        export_start(&request, &plot->export);
+    }
+    if (--harvest->n_naming == 0)
+        return true;
+
+    harvest->patience = evtimer_new(loop, on_impatience, harvest);
+    return (!harvest->patience || evtimer_add(harvest->patience, &patience) < 0) && harvest_hurry(harvest);
+}

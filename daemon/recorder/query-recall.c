@@ -1,0 +1,244 @@
+/* Recall: the counts of a span as one Profile. Near its memory limit it goes on more coarsely, as a tally
+ * does.
+ */
+
+#include "daemon/recorder/query.h"
+#include "daemon/session/facts.h"
+#include "proto/profile-copy.h"
+
+#define FILE_NOTES_MAX 20
+/* Slices of different boots or runs of the daemon are farther apart, and those of one run join exactly. */
+#define GAP_MIN_US 1000
+#define HITS_PER_MEASUREMENT 64
+
+typedef struct Recall {
+    Query query;
+
+    ProfileCopy copy; /* from the volume at hand */
+    uint32_t frequency;
+    bool is_rescaled;
+    uint64_t remainder;
+    size_t n_hits, size_bytes;
+} Recall;
+
+static void recall_free(Query *query) {
+    Recall *recall = CONTAINER_OF(query, Recall, query);
+
+    profile_copy_deinit(&recall->copy);
+    free(recall);
+}
+
+static int begin(Query *query) {
+    Recall *recall = CONTAINER_OF(query, Recall, query);
+
+    VEC_FOREACH(slice, &query->slices) {
+        recall->frequency = MAX(recall->frequency, slice->run->frequency);
+        recall->is_rescaled |= slice->run->frequency != query->slices.items[0].run->frequency;
+    }
+    return profile_new(&query->profile);
+}
+
+static bool is_coarse(const Recall *recall) {
+    return recall->size_bytes >= recall->query.memory_bytes / 4 * 3;
+}
+
+static int add_thread(Profile *profile, ProfileProcess process, uint32_t tid,
+                      const char *const texts[SUBJECT_TEXT_COUNT], uint32_t *ret) {
+    ProfileThread thread = {.tid = tid};
+
+    if (profile_add_string(profile, texts[SUBJECT_PROCESS_COMM], &process.comm) < 0 ||
+        profile_add_string(profile, texts[SUBJECT_UNIT], &process.unit) < 0 ||
+        profile_add_string(profile, texts[SUBJECT_CGROUP], &process.cgroup) < 0 ||
+        profile_add_string(profile, texts[SUBJECT_THREAD_COMM], &thread.comm) < 0 ||
+        profile_add_process(profile, &process, &thread.process) < 0)
+        return -ENOMEM;
+    return profile_add_thread(profile, &thread, ret);
+}
+
+static int find_thread(const Query *query, const Hit *hit, uint32_t *ret) {
+    ProfileProcess process = {.pid = hit->subject->pid, .uid = hit->subject->uid};
+    const char *texts[SUBJECT_TEXT_COUNT];
+    uint32_t tid = hit->subject->tid;
+
+    if (!*hit->memo) {
+        viewer_translate(query->reader.viewer, &hit->subject->identity, &process.pid, &tid);
+        subject_texts(&query->volume.subjects, hit->subject, texts);
+        if (add_thread(query->profile, process, tid, texts, hit->memo) < 0)
+            return -ENOMEM;
+        ++*hit->memo;
+    }
+    *ret = *hit->memo - 1;
+    return 0;
+}
+
+static bool is_in_kernel(const Profile *names, uint32_t node) {
+    return node != PROFILE_NONE && names->frames.items[names->nodes.items[node].frame].kind == FRAME_KERNEL;
+}
+
+static int add_hidden_kernel_frame(Profile *profile, uint32_t *node) {
+    ProfileFrame frame = {.source = PROFILE_NONE, .kind = FRAME_KERNEL};
+    ProfileFile file = {};
+    uint32_t number;
+
+    if (profile_add_string(profile, "[kernel]", &file.path) < 0 ||
+        profile_add_file(profile, &file, &frame.file) < 0 || profile_add_frame(profile, &frame, &number) < 0)
+        return -ENOMEM;
+    return profile_add_node(profile, *node, number, node);
+}
+
+static int add_leaf_alone(Recall *recall, ProfileStack *stack) {
+    uint32_t frame = recall->copy.from->nodes.items[stack->node].frame;
+
+    stack->truncation = TRUNCATION_MEMORY;
+    int r = profile_copy_frame(&recall->copy, &frame);
+    return r < 0 ? r : profile_add_node(recall->query.profile, PROFILE_NONE, frame, &stack->node);
+}
+
+static int find_node(Recall *recall, const Hit *hit, ProfileStack *stack) {
+    const Profile *names = recall->copy.from;
+    bool hides = is_in_kernel(names, stack->node) &&
+                 !reader_sees_kernel_names(&recall->query.reader, &hit->slice->run->policy);
+
+    while (hides && is_in_kernel(names, stack->node))
+        stack->node = names->nodes.items[stack->node].parent;
+
+    int r = is_coarse(recall) && stack->node != PROFILE_NONE && !recall->copy.nodes[stack->node]
+                ? add_leaf_alone(recall, stack)
+                : profile_copy_node(&recall->copy, &stack->node);
+    return r >= 0 && hides ? add_hidden_kernel_frame(recall->query.profile, &stack->node) : r;
+}
+
+/* A profile has one period, so samples from a slower run count for more. */
+static uint64_t rescale(Recall *recall, const Hit *hit) {
+    uint64_t frequency = hit->slice->run->frequency;
+
+    if (frequency == recall->frequency)
+        return hit->count.n;
+
+    uint64_t scaled = hit->count.n * recall->frequency + recall->remainder % frequency;
+    recall->remainder = scaled % frequency;
+    return scaled / frequency;
+}
+
+static int count(Query *query, const Hit *hit) {
+    Recall *recall = CONTAINER_OF(query, Recall, query);
+    ProfileStack stack = {
+        .node = hit->count.node, .truncation = hit->count.truncation, .count = rescale(recall, hit)};
+    uint32_t number;
+
+    int r = query_need_names(query);
+    if (r >= 0 && !recall->copy.files)
+        r = profile_copy_init(&recall->copy, query->volume.names, query->profile);
+    if (r < 0 || (stack.node != PROFILE_NONE && stack.node >= query->volume.names->nodes.n))
+        return r ?: -EBADMSG;
+
+    if (recall->n_hits++ % HITS_PER_MEASUREMENT == 0)
+        recall->size_bytes = profile_size_bytes(query->profile);
+    if (recall->size_bytes >= query->memory_bytes) {
+        stack = (ProfileStack){.node = PROFILE_NONE, .truncation = TRUNCATION_MEMORY, .count = stack.count};
+        r = add_thread(query->profile, (ProfileProcess){}, 0, anonymous_subject_texts, &stack.thread);
+    } else if ((r = find_thread(query, hit, &stack.thread)) >= 0)
+        r = find_node(recall, hit, &stack);
+    return r < 0 || profile_add_stack(query->profile, &stack, &number) < 0 ? -ENOMEM : 0;
+}
+
+/* A note names a file, and is for those who have seen that. */
+static bool is_of_copied_file(const ProfileCopy *copy, const char *note) {
+    for (size_t i = 0; i < copy->from->files.n; i++) {
+        const char *rest = startswith(note, profile_string(copy->from, copy->from->files.items[i].path));
+        if (copy->files[i] && rest && *rest == ':')
+            return true;
+    }
+    return false;
+}
+
+static int end_volume(Query *query) {
+    Recall *recall = CONTAINER_OF(query, Recall, query);
+    const Profile *names = query->volume.names;
+    int r = 0;
+
+    VEC_FOREACH(note, &query->notes)
+        if (r >= 0 && names && *note < names->strings.offsets.n && query->profile->notes.n < FILE_NOTES_MAX &&
+            is_of_copied_file(&recall->copy, profile_string(names, *note)))
+            r = profile_add_note(query->profile, "%s", profile_string(names, *note));
+    profile_copy_deinit(&recall->copy);
+    return MIN(r, 0);
+}
+
+static int compare_starts(const void *a, const void *b) {
+    return COMPARE(((const Slice *)a)->start_us, ((const Slice *)b)->start_us);
+}
+
+static int add_gap(Profile *profile, uint64_t start_us, uint64_t end_us, GapCause cause) {
+    return end_us >= start_us + GAP_MIN_US
+               ? VEC_PUSH(&profile->gaps, (ProfileGap){start_us, end_us - start_us, cause})
+               : 0;
+}
+
+/* Slices of different boots can be in any order, if a clock was wrong. */
+static int add_span(Query *query) {
+    ProfileInfo *info = &query->profile->info;
+    uint64_t end_us = 0;
+
+    VEC_SORT(&query->slices, compare_starts);
+    info->start_us = query->slices.items[0].start_us;
+    VEC_FOREACH(slice, &query->slices)
+        if (slice->id <= query->last_dropped)
+            end_us = slice->start_us + slice->duration_us;
+    int r = add_gap(query->profile, info->start_us, end_us, GAP_DROPPED);
+
+    end_us = info->start_us;
+    VEC_FOREACH(slice, &query->slices) {
+        if (r >= 0)
+            r = add_gap(query->profile, end_us, slice->start_us, GAP_NOT_RECORDED);
+        end_us = MAX(end_us, slice->start_us + slice->duration_us);
+        info->lost += slice->n_lost;
+        info->throttled += slice->n_throttled;
+    }
+    info->duration_us = end_us - info->start_us;
+    return r;
+}
+
+static int add_notes(const Recall *recall) {
+    Profile *profile = recall->query.profile;
+    int r = 0;
+
+    if (recall->is_rescaled)
+        r = profile_add_note(profile,
+                             "The recorder's frequency changed within this span. Counts are scaled to %u Hz.",
+                             recall->frequency);
+    if (r >= 0 && is_coarse(recall))
+        r = profile_add_note(profile,
+                             "The profile reached its memory limit, so its older stacks are coarser. "
+                             "Choose a shorter span, or a narrower target.");
+    if (r >= 0 && !profile->stacks.n && !recall->query.reader.whole_host)
+        r = profile_add_note(profile,
+                             "Only samples that you were allowed to see when they were taken count.");
+    return r;
+}
+
+static int end(Query *query) {
+    const Recall *recall = CONTAINER_OF(query, Recall, query);
+    const Run *run = query->slices.items[query->slices.n - 1].run;
+    const Reader *reader = &query->reader;
+    Profile *profile = query->profile;
+    char description[TARGET_DESCRIPTION_SIZE];
+
+    target_describe(&reader->target, &reader->pids, &reader->tids, reader->whole_host, description);
+    profile->info = (ProfileInfo){.recorded = true, .withheld = query->n_withheld};
+    if (facts_add(profile, run->sampler, description, recall->frequency) < 0 ||
+        profile_add_string(profile, run->kernel, &profile->info.kernel) < 0 || add_span(query) < 0 ||
+        add_notes(recall) < 0)
+        return -ENOMEM;
+    return 0;
+}
+
+Query *query_new_recall(void) {
+    static const QueryKind kind = {begin, count, end_volume, end, recall_free};
+    Recall *recall = malloc(sizeof(*recall));
+
+    if (!recall)
+        return NULL;
+    *recall = (Recall){.query.kind = &kind};
+    return &recall->query;
+}

@@ -1,0 +1,95 @@
+/* A question to the store. It finds the slices, then goes through the volumes, the newest first and one in
+ * each step, and hands the counts that its reader may see to its kind. The steps run on the keeper's thread.
+ */
+#pragma once
+
+#include "daemon/recorder/reader.h"
+#include "daemon/recorder/storage.h"
+#include "daemon/session/refusal.h"
+#include "proto/json.h"
+
+typedef struct Query Query;
+
+/* The conditions that a series of slices share. */
+typedef struct Run {
+    int64_t id;
+    int64_t epoch_us;
+    bool in_this_boot;
+    uint32_t frequency, n_cpus;
+    char sampler[16], kernel[80];
+    Config policy;
+} Run;
+
+typedef struct Slice {
+    int64_t id;
+    const Run *run;
+    uint64_t start_us, duration_us; /* by the wall clock */
+    uint64_t n_lost, n_throttled;
+} Slice;
+
+/* A count that the reader may see, in the volume at hand. */
+typedef struct Hit {
+    const Slice *slice;
+    const Subject *subject;
+    Count count;
+    uint32_t *memo; /* the kind's own, for this subject; 0 at first */
+} Hit;
+
+/* All return 0 or a negative errno. Without `count`, no volume is read. */
+typedef struct QueryKind {
+    int (*begin)(Query *query);
+    int (*count)(Query *query, const Hit *hit);
+    int (*end_volume)(Query *query); /* optional */
+    int (*end)(Query *query);
+    void (*free)(Query *query);
+} QueryKind;
+
+/* Starts zeroed, but for the first group. Each kind has it as its first member. */
+struct Query {
+    const QueryKind *kind;
+    Reader reader;
+    uint64_t since_us, until_us;
+    int64_t first_slice, last_slice;
+    bool finished_only;
+    size_t memory_bytes; /* for the answer */
+    uint64_t slice_us;   /* as set at present */
+
+    /* The answer is one of these three. */
+    Profile *profile;
+    json_object *reply;
+    Refusal refusal;
+
+    Storage *storage; /* during a step */
+    char store_id[STORAGE_ID_SIZE];
+    VEC(Run) runs;
+    VEC(Slice) slices;    /* oldest first */
+    int64_t last_dropped; /* up to this slice, the reader may lack samples; known at the end */
+    uint64_t n_withheld;
+    U64Vec volumes; /* those still to be read */
+
+    int64_t volume_id;
+    Volume volume;
+    U32Vec notes; /* of its pieces in the span, as strings among its names */
+    VEC(struct Standing) standings;
+};
+
+void query_free(Query *query);
+
+/* Returns 1 for another step, 0 with the answer, -ECANCELED with the refusal, or another negative errno. */
+int query_step(Query *query, Storage *storage);
+
+/* For a kind: reads the names of the volume at hand, unless it has. */
+int query_need_names(Query *query);
+
+/* The kinds. profd-protocol(7) describes their answers. */
+typedef enum Grouping {
+    GROUP_BY_UNIT,
+    GROUP_BY_PROCESS,
+    GROUP_BY_COMM,
+    GROUPING_COUNT,
+} Grouping;
+
+/* Each returns NULL if memory is out. */
+Query *query_new_recall(void);
+Query *query_new_history(Grouping grouping, size_t steps_max, size_t series_max);
+Query *query_new_listing(void);

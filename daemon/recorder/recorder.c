@@ -1,0 +1,380 @@
+#include "daemon/recorder/recorder.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/recorder/harvest.h"
+#include "daemon/recorder/policy.h"
+#include "daemon/recorder/writer.h"
+
+/* Queries cause at most one write in this time. */
+#define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
+/* How long a flush waits for samples that wait for their files. */
+#define FLUSH_PATIENCE_NS (500 * NS_PER_MS)
+#define FLUSH_POLL_NS (5 * NS_PER_MS)
+/* While nothing is recorded, what was still expires. */
+#define IDLE_INTERVAL_NS NS_PER_MINUTE
+/* Batches that a disk which does not answer can make us hold. */
+#define BACKLOG_MAX 32
+
+/* A batch, from its first sample until it is on disk. */
+typedef struct Load {
+    Recorder *recorder;
+    Harvest harvest;
+    uint64_t start_ns;
+    bool is_named, is_empty;
+    Link link;
+    List waiters;
+    Errand errand;
+} Load;
+
+struct Recorder {
+    Tap tap;
+    Pipeline *pipeline;
+    Sessions *sessions;
+    char *directory;
+    Keeper *keeper;
+    int error; /* why it does not sample */
+    bool closing;
+
+    uint32_t frequency; /* 0 while it holds no lane */
+    unsigned lane;
+    Load *current; /* NULL while it does not sample */
+    List naming;   /* oldest first */
+    size_t n_posted;
+    uint64_t n_lost_slices;
+
+    struct event *slice_timer, *flush_timer;
+    List flush_waiters;
+    uint64_t flush_asked_ns, flush_allowed_ns;
+};
+
+DEFINE_CLEANUP(Recorder *, recorder_free);
+
+static void arm(struct event *timer, uint64_t delay_ns) {
+    struct timeval delay = timeval_from_ns(delay_ns);
+
+    evtimer_add(timer, &delay);
+}
+
+static void load_free(Load *load) {
+    batch_deinit(&load->harvest.batch);
+    free(load);
+}
+
+static int store(Errand *errand, Storage *storage) {
+    Load *load = CONTAINER_OF(errand, Load, errand);
+
+    return writer_store(storage, load->is_empty ? NULL : &load->harvest.batch);
+}
+
+static void on_stored(Errand *errand) {
+    Load *load = CONTAINER_OF(errand, Load, errand);
+
+    load->recorder->n_posted--;
+    load->recorder->n_lost_slices += errand->status < 0 && load->harvest.batch.ends_slice;
+    load_free(load);
+}
+
+static void post(Recorder *recorder, Load *load) {
+    load->errand = (Errand){.step = store, .done = on_stored, .writes = true, .status = -EBUSY};
+    if (recorder->n_posted++ < BACKLOG_MAX)
+        keeper_post(recorder->keeper, &load->errand);
+    else
+        on_stored(&load->errand);
+}
+
+static void post_named(Recorder *recorder) {
+    for (Load *load; (load = LIST_HEAD_ITEM(&recorder->naming, Load, link)) && load->is_named;) {
+        List woken = {};
+
+        list_remove(&recorder->naming, &load->link);
+        harvest_deinit(&load->harvest);
+        LIST_FOREACH(Waiter, waiter, &load->waiters, link)
+            waiter_wait(waiter, &woken);
+        post(recorder, load);
+        waiters_wake(&woken);
+    }
+}
+
+static void on_named(Harvest *harvest) {
+    Load *load = CONTAINER_OF(harvest, Load, harvest);
+
+    load->is_named = true;
+    post_named(load->recorder);
+}
+
+static uint32_t count_cpus(const Collector *collector) {
+    uint32_t n = 0;
+
+    IDMAP_FOREACH(Cpu, cpu, &collector->cpus)
+        n += collector_samples_cpu(collector, cpu_number(cpu));
+    return n;
+}
+
+static Load *load_new(Recorder *recorder) {
+    const Sessions *sessions = recorder->sessions;
+    Load *load = calloc(1, sizeof(*load));
+
+    if (!load)
+        return NULL;
+    *load = (Load){recorder, {.sessions = sessions, .named = on_named}, .start_ns = monotonic_ns()};
+
+    Batch *batch = &load->harvest.batch;
+    batch->start_us = clock_ns(CLOCK_BOOTTIME) / NS_PER_US;
+    batch->conditions = (Conditions){recorder->frequency,
+                                     count_cpus(sessions->collector),
+                                     collector_sampler_name(sessions->collector),
+                                     {}};
+    policy_encode(sessions->config, &batch->conditions.policy);
+    if (!batch->conditions.policy.failed)
+        return load;
+    load_free(load);
+    return NULL;
+}
+
+/* Time in which the host was suspended is left as a gap. Otherwise batches join exactly. */
+static void measure(Load *load, const Load *next) {
+    Batch *batch = &load->harvest.batch;
+    uint64_t awake_us = (monotonic_ns() - load->start_ns) / NS_PER_US,
+             passed_us = next ? next->harvest.batch.start_us - batch->start_us : UINT64_MAX;
+
+    batch->duration_us = passed_us < awake_us + NS_PER_SEC / NS_PER_US ? passed_us : awake_us;
+}
+
+/* Ends the current batch, if there is one, and begins the next if it holds a lane. */
+static void cut(Recorder *recorder, bool ends_slice) {
+    collector_drain(recorder->sessions->collector);
+
+    Load *load = recorder->current;
+    recorder->current = recorder->frequency ? load_new(recorder) : NULL;
+    if (!load) {
+        waiters_wake(&recorder->flush_waiters);
+        return;
+    }
+
+    Batch *batch = &load->harvest.batch;
+    measure(load, recorder->current);
+    batch->ends_slice = ends_slice;
+    batch->n_lost += recorder->tap.n_lost;
+    batch->n_throttled = recorder->tap.n_throttled;
+    recorder->tap.n_lost = recorder->tap.n_throttled = 0;
+
+    /* A slice that ends meanwhile does not end the wait for samples. */
+    if (!evtimer_pending(recorder->flush_timer, NULL))
+        LIST_FOREACH(Waiter, waiter, &recorder->flush_waiters, link)
+            waiter_wait(waiter, &load->waiters);
+    list_append(&recorder->naming, &load->link);
+    if (harvest_cut(&load->harvest))
+        on_named(&load->harvest);
+}
+
+static void take(Tap *tap, const Stack *stack, const Process *process, const Identity *identity) {
+    Recorder *recorder = CONTAINER_OF(tap, Recorder, tap);
+
+    if (recorder->current && harvest_add(&recorder->current->harvest, stack, process, identity) < 0)
+        tap->n_lost++;
+}
+
+static void stop_sampling(Recorder *recorder) {
+    if (!recorder->frequency)
+        return;
+    recorder->frequency = 0;
+    recorder->tap.lanes = 0;
+    sessions_set_tapped_lanes(recorder->sessions, 0);
+    collector_release_lane(recorder->sessions->collector, recorder->lane);
+}
+
+static int start_sampling(Recorder *recorder, uint32_t frequency) {
+    int lane = collector_acquire_lane(recorder->sessions->collector, frequency);
+
+    if (lane < 0)
+        return lane;
+    recorder->frequency = frequency;
+    recorder->lane = (unsigned)lane;
+    recorder->tap.lanes = UINT64_C(1) << lane;
+    sessions_set_tapped_lanes(recorder->sessions, recorder->tap.lanes);
+    return 0;
+}
+
+static StorageLimits limits_of(const Config *config) {
+    return (StorageLimits){config->retention_ns / NS_PER_US, config->store_bytes};
+}
+
+/* Makes the keeper and the lane what the settings ask for. */
+static int equip(Recorder *recorder) {
+    const Config *config = recorder->sessions->config;
+    uint32_t frequency = recorder->closing ? 0 : (uint32_t)config->recorder_frequency;
+    int r = 0;
+
+    if (frequency != recorder->frequency) {
+        collector_drain(recorder->sessions->collector);
+        stop_sampling(recorder);
+    }
+    if (frequency && !recorder->directory)
+        return -EBUSY;
+    if (frequency && !recorder->keeper)
+        r = keeper_new(recorder->sessions->loop, recorder->directory, limits_of(config), &recorder->keeper);
+    return r < 0 || frequency == recorder->frequency ? r : start_sampling(recorder, frequency);
+}
+
+static void post_upkeep(Recorder *recorder) {
+    Load *load = recorder->keeper ? calloc(1, sizeof(*load)) : NULL;
+
+    if (!load)
+        return;
+    load->recorder = recorder;
+    load->is_empty = true;
+    post(recorder, load);
+}
+
+/* A timer that fires a little early must not make a slice of that little. */
+static uint64_t time_to_next_slice_ns(uint64_t slice_ns) {
+    uint64_t left_ns = slice_ns - clock_ns(CLOCK_REALTIME) % slice_ns;
+
+    return left_ns < slice_ns / 10 ? left_ns + slice_ns : left_ns;
+}
+
+static void next_slice(Recorder *recorder) {
+    const Config *config = recorder->sessions->config;
+    bool had_batch = recorder->current;
+
+    int r = equip(recorder);
+    if (r < 0 && r != recorder->error && recorder->directory)
+        log_warning_errno(r, "Cannot start the recorder, trying again shortly: %m");
+    recorder->error = r;
+
+    cut(recorder, true);
+    if (!had_batch && !recorder->closing)
+        post_upkeep(recorder);
+    if (recorder->closing || (!recorder->keeper && !config->recorder_frequency))
+        evtimer_del(recorder->slice_timer);
+    else
+        arm(recorder->slice_timer,
+            config->recorder_frequency ? time_to_next_slice_ns(config->slice_ns) : IDLE_INTERVAL_NS);
+}
+
+static void on_slice_timer(int fd, short what, void *userdata) {
+    next_slice(userdata);
+}
+
+void recorder_reconfigure(Recorder *recorder) {
+    if (recorder->keeper)
+        keeper_set_limits(recorder->keeper, limits_of(recorder->sessions->config));
+    if (!recorder->closing)
+        next_slice(recorder);
+}
+
+static void on_flush_timer(int fd, short what, void *userdata) {
+    Recorder *recorder = userdata;
+    uint64_t now_ns = monotonic_ns();
+
+    if (pipeline_owes_tap(recorder->pipeline, recorder->flush_asked_ns) &&
+        now_ns < recorder->flush_asked_ns + FLUSH_PATIENCE_NS)
+        arm(recorder->flush_timer, FLUSH_POLL_NS);
+    else if (recorder->closing)
+        next_slice(recorder);
+    else {
+        recorder->flush_allowed_ns = now_ns + FLUSH_INTERVAL_NS;
+        cut(recorder, false);
+    }
+}
+
+static void request_flush(Recorder *recorder) {
+    if (evtimer_pending(recorder->flush_timer, NULL))
+        return;
+
+    uint64_t now_ns = recorder->flush_asked_ns = collector_drain(recorder->sessions->collector);
+    arm(recorder->flush_timer, recorder->closing ? 0 : MAX(recorder->flush_allowed_ns, now_ns) - now_ns);
+}
+
+bool recorder_flush(Recorder *recorder, uint64_t until_us, Waiter *waiter) {
+    if (recorder->current && until_us > realtime_of(recorder->current->start_ns) / NS_PER_US) {
+        request_flush(recorder);
+        waiter_wait(waiter, &recorder->flush_waiters);
+    } else if (recorder->naming.last)
+        waiter_wait(waiter, &CONTAINER_OF(recorder->naming.last, Load, link)->waiters);
+    return waiter->list != NULL;
+}
+
+void recorder_close(Recorder *recorder) {
+    recorder->closing = true;
+    if (recorder->current)
+        request_flush(recorder);
+}
+
+bool recorder_is_busy(const Recorder *recorder) {
+    return recorder->current || recorder->naming.n;
+}
+
+Keeper *recorder_keeper(const Recorder *recorder) {
+    return recorder->keeper;
+}
+
+RecorderStatus recorder_status(const Recorder *recorder) {
+    RecorderStatus status = {.n_lost_slices = recorder->n_lost_slices};
+    char *obstacle = status.storage.obstacle;
+
+    if (recorder->keeper)
+        status.storage = keeper_status(recorder->keeper);
+    if (recorder->error < 0 && !recorder->directory)
+        text_copy(obstacle, STORAGE_PROBLEM_SIZE,
+                  "The recorder is paused: another daemon uses the state directory. Give each its own.");
+    else if (recorder->error < 0)
+        snprintf(obstacle, STORAGE_PROBLEM_SIZE,
+                 "The recorder is paused: it cannot sample: %s. It keeps trying.",
+                 strerror(-recorder->error));
+    else if (recorder->n_posted >= BACKLOG_MAX)
+        text_copy(
+            obstacle, STORAGE_PROBLEM_SIZE,
+            "The recorder is paused: the disk with its store does not answer. It goes on when that does.");
+
+    status.state = !recorder->sessions->config->recorder_frequency ? "off"
+                   : *obstacle                                     ? "paused"
+                                                                   : "recording";
+    return status;
+}
+
+int recorder_new(Pipeline *pipeline, const char *directory, Recorder **ret) {
+    _cleanup_(recorder_freep) Recorder *recorder = calloc(1, sizeof(*recorder));
+    Sessions *sessions = pipeline->sessions;
+
+    if (!recorder)
+        return -ENOMEM;
+    *recorder = (Recorder){.tap.take = take, .pipeline = pipeline, .sessions = sessions};
+    recorder->slice_timer = evtimer_new(sessions->loop, on_slice_timer, recorder);
+    recorder->flush_timer = evtimer_new(sessions->loop, on_flush_timer, recorder);
+    if (!recorder->slice_timer || !recorder->flush_timer ||
+        (directory && !(recorder->directory = strdup(directory))))
+        return -ENOMEM;
+
+    /* What was recorded stays readable, and expires, also while the recorder is off. */
+    int r = directory && storage_exists(directory)
+                ? keeper_new(sessions->loop, directory, limits_of(sessions->config), &recorder->keeper)
+                : 0;
+    if (r < 0)
+        return r;
+    pipeline->tap = &recorder->tap;
+    next_slice(recorder);
+    *ret = TAKE_PTR(recorder);
+    return 0;
+}
+
+void recorder_free(Recorder *recorder) {
+    if (!recorder)
+        return;
+    recorder->closing = true;
+    if (recorder->current || recorder->frequency)
+        next_slice(recorder);
+    LIST_FOREACH(Load, load, &recorder->naming, link)
+        load->is_named = load->is_named || harvest_hurry(&load->harvest);
+    post_named(recorder);
+    keeper_free(recorder->keeper);
+
+    recorder->pipeline->tap = NULL;
+    if (recorder->slice_timer)
+        event_free(recorder->slice_timer);
+    if (recorder->flush_timer)
+        event_free(recorder->flush_timer);
+    free(recorder->directory);
+    free(recorder);
+}

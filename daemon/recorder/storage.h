@@ -1,0 +1,80 @@
+/* The store: its file, its schema and its clock. Everything here blocks, and belongs to the keeper's thread.
+ *
+ * The store has a clock of its own, which runs with CLOCK_BOOTTIME and goes on from boot to boot. Slices are
+ * dated and aged by it, and each boot has one offset to the wall clock. So a step of the wall clock moves all
+ * of this boot's slices along, and expires none. */
+#pragma once
+
+#include "daemon/recorder/database.h"
+#include "daemon/recorder/volume.h"
+
+#define STORAGE_VERSION 1
+#define STORAGE_PROBLEM_SIZE 320
+#define STORAGE_ID_SIZE 40
+/* A piece's ID is its volume's, shifted by this much, plus its position. So a volume's pieces lie together.
+ */
+#define PIECE_BITS 20
+
+typedef struct StorageLimits {
+    uint64_t retention_us, max_bytes;
+} StorageLimits;
+
+typedef struct StorageStatus {
+    uint64_t size_bytes;
+    uint64_t oldest_us;                   /* since the epoch; 0 if there is no slice */
+    char obstacle[STORAGE_PROBLEM_SIZE];  /* why nothing can be stored, or "" */
+    char set_aside[STORAGE_PROBLEM_SIZE]; /* that a store was, or "" */
+} StorageStatus;
+
+/* A volume that is still being added to. */
+typedef struct OpenVolume {
+    int64_t id;
+    uint32_t account;
+    uint64_t start_us, n_pieces, stored_bytes;
+    Volume volume;
+} OpenVolume;
+
+/* Starts zeroed, but for the directory and the limits. */
+typedef struct Storage {
+    const char *directory;
+    StorageLimits limits;
+    StorageStatus status;
+
+    Database database;
+    bool is_newer; /* then it is never opened again */
+    char id[STORAGE_ID_SIZE], boot_id[STORAGE_ID_SIZE];
+    uint64_t base_us; /* the store's clock when this boot began */
+
+    /* What the writer has committed, and goes on from. */
+    int64_t open_slice; /* or 0 */
+    uint64_t open_slice_end_us;
+    IdMap open_volumes; /* by account */
+} Storage;
+
+void storage_deinit(Storage *storage);
+
+bool storage_exists(const char *directory);
+
+/* Opens or makes the store, unless it is open. Says why it fails in the status. */
+int storage_open(Storage *storage);
+/* Ends every use of the store: undoes what is not committed, and sets a corrupt store aside. Returns the
+ * database's error. */
+int storage_settle(Storage *storage);
+/* Puts an error into the status, or with 0 takes it out. Logs each change. */
+void storage_report(Storage *storage, int error);
+
+void storage_close_volume(Storage *storage, uint32_t account);
+void storage_close_volumes(Storage *storage);
+
+/* How much of MaxSize the log may take, and how much the database. */
+uint64_t storage_log_bytes(const Storage *storage);
+uint64_t storage_room_bytes(const Storage *storage);
+/* Fails with -ENOSPC while the disk still has a little room for others. */
+int storage_check_disk(const Storage *storage);
+uint64_t storage_file_bytes(const Storage *storage, const char *suffix);
+/* Brings the status up to date. */
+void storage_measure(Storage *storage);
+
+uint64_t storage_now_us(const Storage *storage);
+/* What the wall clock read when the store's read 0, if it had always been set as it is now. */
+int64_t storage_epoch_us(const Storage *storage);

@@ -1,0 +1,46 @@
+#include "daemon/recorder/subject.h"
+
+static_assert(sizeof(Subject) == offsetof(Subject, texts) + sizeof(((Subject *)0)->texts), "has padding");
+
+const char *const anonymous_subject_texts[SUBJECT_TEXT_COUNT] = {"[other]", "[other]", "", "", ""};
+
+void subjects_deinit(Subjects *subjects) {
+    string_table_deinit(&subjects->strings);
+    vec_deinit(&subjects->rows);
+    index_deinit(&subjects->index);
+}
+
+size_t subjects_size_bytes(const Subjects *subjects) {
+    return string_table_size_bytes(&subjects->strings) + VEC_BYTES(&subjects->rows) +
+           index_size_bytes(&subjects->index);
+}
+
+int subjects_add(Subjects *subjects, const Subject *subject, const char *const texts[SUBJECT_TEXT_COUNT],
+                 uint32_t *ret) {
+    Subject row = *subject;
+
+    for (size_t i = 0; i < SUBJECT_TEXT_COUNT; i++)
+        if (string_table_intern(&subjects->strings, texts[i], strlen(texts[i]), &row.texts[i]) < 0)
+            return -ENOMEM;
+    return INDEX_INTERN(&subjects->index, &subjects->rows, &row, sizeof(row), ret);
+}
+
+void subject_texts(const Subjects *subjects, const Subject *subject, const char *texts[SUBJECT_TEXT_COUNT]) {
+    for (SubjectText i = 0; i < SUBJECT_TEXT_COUNT; i++)
+        texts[i] = subject_text(subjects, subject, i);
+}
+
+int subjects_copy(const Subjects *from, uint32_t *number, Subjects *to) {
+    const Subject *subject = &from->rows.items[*number];
+    const char *texts[SUBJECT_TEXT_COUNT];
+
+    subject_texts(from, subject, texts);
+    return subjects_add(to, subject, texts, number);
+}
+
+bool subject_descends_from(const Subjects *subjects, const Subject *subject, uint32_t pid) {
+    char word[16];
+
+    snprintf(word, sizeof(word), " %u ", pid);
+    return strstr(subject_text(subjects, subject, SUBJECT_ANCESTORS), word) != NULL;
+}

@@ -1,0 +1,251 @@
+/* Recall, GetHistory and ListSlices. Each makes a Query, has the recorder hand over what it still holds, and
+ * sends the query to the keeper's thread. */
+#include "base/clock.h"
+#include "daemon/helper/opener-protocol.h"
+#include "daemon/recorder/query.h"
+#include "daemon/server/methods.h"
+#include "daemon/server/target-parameter.h"
+#include "proto/profile-wire.h"
+
+#define STEPS_DEFAULT 60
+#define STEPS_MAX 1000
+#define SERIES_DEFAULT 10
+#define SERIES_MAX 100
+
+typedef struct Inquiry {
+    Task task;
+    Call *call; /* NULL once the client has gone, while the keeper still has the query */
+    Query *query;
+    bool wants_present;
+    Job *job;
+    Waiter flush;
+    Errand errand;
+    bool is_posted;
+    ProfileEncoder encoder;
+} Inquiry;
+
+static void inquiry_free(Task *task) {
+    Inquiry *inquiry = CONTAINER_OF(task, Inquiry, task);
+
+    inquiry->call = NULL;
+    inquiry->errand.abandoned = true;
+    if (inquiry->is_posted)
+        return;
+    job_cancel(&inquiry->job);
+    waiter_cancel(&inquiry->flush);
+    query_free(inquiry->query);
+    free(inquiry);
+}
+
+static void fail(Call *call, int error, const Refusal *refusal) {
+    if (error == -ECANCELED)
+        call_refuse(call, refusal);
+    else
+        call_fail_errno(call, error);
+}
+
+static void send_next(Task *task) {
+    Inquiry *inquiry = CONTAINER_OF(task, Inquiry, task);
+    json_object *chunk;
+
+    if (!inquiry->encoder.profile || !inquiry->call->open)
+        return;
+
+    int r = profile_encode_chunk(&inquiry->encoder, &chunk);
+    if (r < 0) {
+        call_fail_errno(inquiry->call, r);
+        return;
+    }
+
+    json_object *reply = json_object_new_object();
+    json_set(&reply, "chunk", chunk);
+    (r ? call_reply_more : call_reply)(inquiry->call, reply);
+}
+
+static int step(Errand *errand, Storage *storage) {
+    return query_step(CONTAINER_OF(errand, Inquiry, errand)->query, storage);
+}
+
+static void on_answered(Errand *errand) {
+    Inquiry *inquiry = CONTAINER_OF(errand, Inquiry, errand);
+    Query *query = inquiry->query;
+
+    inquiry->is_posted = false;
+    if (!inquiry->call)
+        inquiry_free(&inquiry->task);
+    else if (errand->status < 0)
+        fail(inquiry->call, errand->status, &query->refusal);
+    else if (query->reply)
+        call_reply(inquiry->call, TAKE_PTR(query->reply));
+    else {
+        inquiry->encoder.profile = query->profile;
+        send_next(&inquiry->task);
+    }
+}
+
+static void post(Waiter *waiter) {
+    Inquiry *inquiry = CONTAINER_OF(waiter, Inquiry, flush);
+
+    inquiry->is_posted = true;
+    keeper_post(recorder_keeper(inquiry->call->profiler->recorder), &inquiry->errand);
+}
+
+static void flush(Inquiry *inquiry) {
+    if (!inquiry->wants_present ||
+        !recorder_flush(inquiry->call->profiler->recorder, inquiry->query->until_us, &inquiry->flush))
+        post(&inquiry->flush);
+}
+
+static void on_identified(void *userdata, Reply *reply) {
+    Inquiry *inquiry = userdata;
+    Reader *reader = &inquiry->query->reader;
+    TaskInfo task;
+
+    if (reply->status < 0) {
+        call_fail_errno(inquiry->call, reply->status);
+        return;
+    }
+    cursor_read(&reply->payload, &task, sizeof(task));
+    reader->init_pid = task.pid;
+    reader->init_start_ns = task.process_start_ns;
+
+    size_t n_asked = reader->parents.n;
+    for (reader->parents.n = 0; n_asked; n_asked--) {
+        cursor_read(&reply->payload, &task, sizeof(task));
+        if (task.pid)
+            reader->parents.items[reader->parents.n++] = task.pid;
+    }
+    flush(inquiry);
+}
+
+/* Finds the container's first process, and turns the container's pids into ours. */
+static int identify(Inquiry *inquiry) {
+    _cleanup_(buffer_deinit) Buffer payload = {};
+    const Reader *reader = &inquiry->query->reader;
+    JobRequest request = {
+        OPENER_IDENTIFY, ACCOUNT_REQUESTS(reader->viewer->account), 0, &payload, {}, on_identified, inquiry};
+
+    buffer_put_u32(&payload, reader->viewer->pid_ns);
+    buffer_put_u32(&payload, 1);
+    buffer_put(&payload, reader->parents.items, VEC_BYTES(&reader->parents));
+    return pool_submit(inquiry->call->profiler->openers, &request, &inquiry->job);
+}
+
+static void on_admitted(Task *task) {
+    Inquiry *inquiry = CONTAINER_OF(task, Inquiry, task);
+    int r = 0;
+
+    if (inquiry->call->viewer->pid_ns)
+        r = identify(inquiry);
+    else
+        flush(inquiry);
+    if (r < 0)
+        call_fail_errno(inquiry->call, r);
+}
+
+static int check_access(const Call *call, Refusal *refusal) {
+    const Recorder *recorder = call->profiler->recorder;
+    RecorderStatus status = recorder_status(recorder);
+
+    if (!recorder_keeper(recorder))
+        return refuse(
+            refusal, "NoHistory", "%s",
+            *status.storage.obstacle
+                ? status.storage.obstacle
+                : "The recorder is off. Have Frequency= set in the [Recorder] section of profd.conf.");
+    /* Nothing tells for how long that namespace has had its number. */
+    if (call->viewer->user_ns && !call->viewer->pid_ns)
+        return refuse(refusal, "NotPermitted",
+                      "The history cannot be read from a user namespace that shares the host's pids. Run "
+                      "profctl outside it.");
+    return 0;
+}
+
+static int read_target(const Call *call, Reader *reader, Refusal *refusal) {
+    json_object *target = json_get(call->parameters, "target");
+
+    int r =
+        target ? target_parameter_read(target, &reader->target, &reader->pids, &reader->tids, refusal) : 0;
+    VEC_FOREACH(pid, &reader->pids)
+        if (r >= 0 && reader->target.children)
+            r = VEC_PUSH(&reader->parents, *pid);
+    return r;
+}
+
+static uint64_t get_or(const Call *call, const char *key, uint64_t otherwise) {
+    return json_get(call->parameters, key) ? json_get_u64(call->parameters, key) : otherwise;
+}
+
+static int read_span(const Call *call, Query *query, Refusal *refusal) {
+    query->since_us = get_or(call, "since_us", 0);
+    query->until_us = get_or(call, "until_us", INT64_MAX);
+    query->first_slice = (int64_t)get_or(call, "slice", MIN(get_or(call, "after", 0), INT64_MAX - 1) + 1);
+    query->last_slice = (int64_t)get_or(call, "slice", get_or(call, "before", INT64_MAX) - 1);
+    return query->since_us < query->until_us
+               ? 0
+               : refuse(refusal, "OutOfRange", "The span ends before it begins. Swap its ends.");
+}
+
+/* Takes over the query, which is NULL if memory is out. */
+static void inquire(Call *call, Query *query) {
+    const Config *config = call->profiler->config;
+    Inquiry *inquiry = query ? malloc(sizeof(*inquiry)) : NULL;
+    Refusal refusal;
+
+    if (!inquiry) {
+        query_free(query);
+        call_fail_errno(call, -ENOMEM);
+        return;
+    }
+    *inquiry = (Inquiry){{.free = inquiry_free, .drained = send_next, .admitted = on_admitted},
+                         call,
+                         query,
+                         .wants_present = !query->finished_only && !json_get(call->parameters, "slice"),
+                         .flush.wake = post,
+                         .errand = {.step = step, .done = on_answered}};
+    call->task = &inquiry->task;
+
+    int r = check_access(call, &refusal);
+    if (r >= 0)
+        r = reader_init(&query->reader, call->viewer, config);
+    if (r >= 0)
+        r = read_target(call, &query->reader, &refusal);
+    if (r >= 0)
+        r = read_span(call, query, &refusal);
+    if (r < 0)
+        fail(call, r, &refusal);
+
+    /* A user has two answers at a time. */
+    query->memory_bytes =
+        (query->reader.whole_host ? config->sessions_bytes : config->user_sessions_bytes) / 2;
+    query->slice_us = config->slice_ns / NS_PER_US;
+}
+
+void method_recall(Call *call) {
+    inquire(call, query_new_recall());
+}
+
+void method_get_history(Call *call) {
+    static const char *const groupings[GROUPING_COUNT] = {"unit", "process", "comm"};
+    const char *by =
+        json_get(call->parameters, "by") ? json_get_string(call->parameters, "by") : groupings[0];
+    uint64_t n_steps = get_or(call, "steps", STEPS_DEFAULT),
+             n_series = get_or(call, "series", SERIES_DEFAULT);
+    Grouping grouping = 0;
+
+    while (grouping < GROUPING_COUNT && !streq(by, groupings[grouping]))
+        grouping++;
+
+    const char *invalid = grouping == GROUPING_COUNT           ? "by"
+                          : n_steps < 1 || n_steps > STEPS_MAX ? "steps"
+                          : n_series > SERIES_MAX              ? "series"
+                                                               : NULL;
+    if (invalid)
+        call_fail(call, "InvalidParameter", "parameter", invalid);
+    else
+        inquire(call, query_new_history(grouping, n_steps, n_series));
+}
+
+void method_list_slices(Call *call) {
+    inquire(call, query_new_listing());
+}

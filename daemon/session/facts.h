@@ -1,0 +1,6 @@
+/* What every profile says of the host that it is from, and of how it was sampled. */
+#pragma once
+
+#include "proto/profile.h"
+
+int facts_add(Profile *profile, const char *sampler, const char *target, uint32_t frequency);

@@ -110,7 +110,8 @@ record_as_user() {
     exec 3> >(as_root sh -c '
         trap "" INT HUP
         chmod 755 "$2"
-        "$1" --socket "$2/socket" --state-dir "$2/state" --config /dev/null 2>"$2/log" &
+        printf "[Recorder]\nFrequency=0\n" >"$2/profd.conf"
+        "$1" --socket "$2/socket" --state-dir "$2/state" --config "$2/profd.conf" 2>"$2/log" &
         read -r _
         kill $! 2>/dev/null
         wait $! || cat "$2/log" >&2

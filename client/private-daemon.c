@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "client/child.h"
@@ -19,11 +20,14 @@
 #define LOG_SHOWN_MAX_BYTES (4 * KIB)
 /* A longer TMPDIR leaves no room in a socket address. */
 #define TMPDIR_MAX_BYTES 64
+/* Nobody could ask for its history. */
+#define CONFIG_TEXT "[Recorder]\nFrequency=0\n"
 
 struct PrivateDaemon {
     char program[PATH_MAX];
     char directory[TMPDIR_MAX_BYTES + 16]; /* empty until it exists */
     char socket[TMPDIR_MAX_BYTES + 32];
+    char config[TMPDIR_MAX_BYTES + 32];
     int log_fd;
     pid_t pid; /* 0 unless it is yet to be reaped */
     int wait_status;
@@ -51,7 +55,11 @@ static int make_directory(PrivateDaemon *daemon) {
                                parent);
     text_copy(daemon->directory, sizeof(daemon->directory), directory);
     snprintf(daemon->socket, sizeof(daemon->socket), "%s/profd.sock", directory);
-    return 0;
+    snprintf(daemon->config, sizeof(daemon->config), "%s/profd.conf", directory);
+
+    int r = file_replace(daemon->config, 0600, false, CONFIG_TEXT, strlen(CONFIG_TEXT));
+    return r < 0 ? log_error_errno(r, "Cannot write %s for a private profd: %m. Set TMPDIR.", daemon->config)
+                 : 0;
 }
 
 static _Noreturn void run_daemon(const PrivateDaemon *daemon, pid_t parent) {
@@ -70,7 +78,7 @@ static _Noreturn void run_daemon(const PrivateDaemon *daemon, pid_t parent) {
     sigprocmask(SIG_SETMASK, &none, NULL);
 
     execl(daemon->program, daemon->program, "--socket", daemon->socket, "--state-dir", daemon->directory,
-          "--config", "/dev/null", NULL);
+          "--config", daemon->config, NULL);
     (void)log_error_errno(errno, "Cannot run %s: %m.", daemon->program);
     _exit(EXIT_CANNOT_RUN);
 }

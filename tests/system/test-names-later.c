@@ -125,3 +125,24 @@ TEST_DAEMON(names_later, debuginfod_serves_report_and_verify) {
           "names from the server");
     AWAIT(streq(client_of_server("verify", "app.json")->out, verdicts), "the binary from the server");
 }
+
+static bool past_has_outer(void) {
+    Process *report = client("report", "--since", "-1h", "-o", "past.json", "-o", "past.folded");
+
+    return report->status == 0 &&
+           folded_with_frame(folded_load(home_path(ALICE, "past.folded")), "outer")->samples >= 100;
+}
+
+TEST_NO_DAEMON(names_later, the_past_gets_lines_and_inlined_functions_from_a_debug_file) {
+    daemon_start("perf", "[Recorder]\nFrequency=599\n");
+    write_text(home_path(ALICE, "app.c"), source);
+    shell("mkdir vault; gcc -O2 -g -Wl,--build-id -o app app.c; objcopy --only-keep-debug app "
+          "vault/app.debug; ./app");
+    AWAIT(past_has_outer(), "the program in the history");
+    check_absent(folded_load(home_path(ALICE, "past.folded")), "inner_[i]");
+    check_contains(check_ok(client("report", "--since", "-1h", "--comm", "app", "--lines"))->out,
+                   "app.c:3  inner\n");
+
+    shell("rm app");
+    check_named("past.json", "vault");
+}

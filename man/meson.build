@@ -8,6 +8,7 @@ pages = [
   'profd.8',
   'profd-push.8',
   'profd.conf.5',
+  'profd-history.5',
   'profd-profile.5',
   'profd-protocol.7',
 ]

@@ -15,8 +15,8 @@ A message is one JSON object in UTF-8, followed by a NUL byte. A call is at most
 reply has *parameters*, and also *error* if the call failed, or *continues* if
 further replies follow, which only a call with *more* gets. Calls on one
 connection are answered in order. A call has at most 8192 values, in at most 16
-levels. Two profiles at a time are sent to one user; a further *Dump* or *Stop*
-waits for its turn.
+levels. A user has two calls at a time that deliver a profile or read the history;
+further ones wait for their turn.
 
 The daemon closes the connection after a message that is too long or is no call,
 and when the client has taken nothing of a reply for a minute. Calls that have
@@ -74,6 +74,27 @@ users' sessions by ID.
 *List*() -> (sessions)
 	The caller's sessions; for an admin, everyone's.
 
+*Recall*(target?, since_us?, until_us?, slice?) -> (chunk)
+	Deliver a profile of the past, from the recorder. Needs *more*. Times are
+	since the epoch, and default to the oldest slice and to now. The profile is
+	made of whole slices: those that overlap the span by more than 1/20, or the
+	one whose ID is _slice_. Its facts and its table "gaps" say what it covers.
+
+	_target_ is as for *Start*, and defaults to all. A pid stands for every
+	process that had it within the span, and for those that descended from it
+	through living parents.
+
+*GetHistory*(target?, since_us?, until_us?, by?, steps?, series?) -> (history)
+	The same samples as CPU time over time, _by_ "unit" (the default), "process"
+	or "comm". It has at most _steps_ steps (60; up to 1,000) of a round length,
+	and _series_ series (10; up to 100) besides "[other]".
+
+*ListSlices*(after?, before?) -> (store, whole_host, slices)
+	The finished slices whose IDs lie between the two: the newest 1,000, newest
+	first, each with *id*, *start_us* and *duration_us*. IDs rise with time.
+	_store_ changes when they start anew. _whole_host_ says whether the caller
+	may read every sample.
+
 *GetStatus*() -> (status)
 	The state of the daemon.
 
@@ -84,6 +105,13 @@ users' sessions by ID.
 	*start_us*, *duration_us*, and the counts *samples*, *lost* and *truncated*.
 	*ended* says in words why sampling has ended, and is absent while it goes on.
 
+*History*
+	Step _N_ begins at *start_us* + _N_ \* *step_us*. A slice counts for the step
+	in which its middle lies, and *recorded_us* has the length of each step's
+	slices. *series* has the busiest first, each with a *name*, by process a
+	*pid*, and *cpu_us* for each step. *cpus* is the number that are sampled.
+	*notes* are sentences for the user.
+
 *Status*
 	*version*, *pid* and *uptime_us* of the daemon. *sampler* ("bpf" or "perf")
 	and *sampler_reason*. *admin* says whether the caller sees everything; if
@@ -92,6 +120,11 @@ users' sessions by ID.
 	*rings* has *cpus*, *model_bytes* and *sample_bytes*. *model* has *seeded*,
 	*processes*, *threads* and *mappings*. *cost* has *cpu_us*, *memory_bytes*
 	and *helpers*, for the daemon and its helpers together.
+
+	*recorder* has its *state* ("recording", "off" or "paused"), the settings
+	*frequency*, *slice_us*, *retention_us* and *max_bytes*, the store's
+	*size_bytes*, the start of its oldest slice *oldest_us*?, and *slices_lost*,
+	which could not be stored.
 
 	*problems* lists what needs an operator, one line each.
 	*losses* (since the start, by cause) and *limits* (those of the caller) map
@@ -111,7 +144,7 @@ Any other chunk has *columns*, an array of names, and *rows*, one string. In it
 each row ends with *;* and has one value per column, separated by single spaces.
 A value is a number in lower-case hexadecimal without a prefix, or *-* for a
 reference to no row. Text is the number of a string, and a flag is 0 or 1.
-*kind*, *role* and *truncation* are positions, from 0, in the order in which
+*kind*, *role*, *cause* and *truncation* are positions, from 0, in the order in which
 *profd-profile*(5) lists their values.
 
 The last chunk is the table "info", whose one row holds the profile's facts.
@@ -137,6 +170,8 @@ Each of these has a *message*: one line that names the cause and the remedy.
 :  A limit was reached; *limit* names it.
 |  *NotSupported*
 :  This host cannot do it.
+|  *NoHistory*
+:  The recorder has no slice in the span, or no store that it can read.
 |  *Failed*
 :  Anything else.
 

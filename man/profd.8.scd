@@ -15,9 +15,10 @@ profile of what that caller may see. Clients such as *profctl*(1) reach it on a
 Unix socket, to which any user may connect. Programs need neither frame pointers
 nor a rebuild, and *kernel.perf_event_paranoid* needs no change.
 
-It runs as a service or as root, stays in the foreground, and logs to stderr. It follows the
-host's processes and their mappings all the time, but runs a timer only while a
-session samples. Daemons with different sockets can run side by side.
+It runs as a service or as root, stays in the foreground, and logs to stderr. It
+follows the host's processes and their mappings all the time, but runs a timer only
+for the recorder and for sessions. Daemons with different sockets and state
+directories can run side by side.
 
 It starts two helper programs as needed. *profd-opener* reads _/proc_ and opens
 files. *profd-worker* parses them, without capabilities and under a
@@ -72,6 +73,33 @@ It runs as the user *profd*, with these capabilities:
 The daemon drops *CAP\_SYS\_ADMIN* at start if perf events open without it, so
 restart it after changing that setting. Its helpers never get it.
 
+# THE RECORDER
+
+Unless *profd.conf*(5) turns it off, the daemon samples every task at 19 Hz, and
+stores the stacks in slices of 10 seconds for a day. *profctl history* and
+*profctl report --since* read them, up to the present, and *profd-push*(8) sends
+them on. Frames are named from symbol tables when the slice ends, so the names
+outlast their files and a reboot. They have no lines and no inlined calls, but
+keep their build IDs and addresses, from which *profctl* can add those.
+
+The store is described in *profd-history*(5). Sessions work whatever happens to
+it, and *profctl status* names any trouble:
+
+[[ *Trouble*
+:< *What happens*
+|  The daemon is killed
+:  The current slice is lost.
+|  The power fails
+:  So is what the kernel had not yet written, usually under a minute.
+|  The disk has less than 8 MiB free, or a small one 1/32
+:  The recorder pauses until there is room. The history can be read.
+|  The store is corrupt
+:  It is renamed to _history.corrupt-TIME.db_, never deleted, and a new one begins.
+|  The store is from a newer release
+:  It is left untouched, and the recorder pauses.
+|  The wall clock is set
+:  Nothing is lost. This boot's slices are dated by the new time.
+
 # CPUS AND THROTTLING
 
 CPUs are followed as they go offline and come back, also during a session and
@@ -90,7 +118,8 @@ status* count how often.
 	it is the default one.
 
 *--state-dir* _DIR_
-	Where sessions are saved across a restart. It is created if need be.
+	Where the history is stored, and sessions are saved across a restart. It is
+	created if need be.
 
 *--check-config*
 	Check the settings, and exit.
@@ -122,6 +151,11 @@ profile counts its samples as withheld. A caller in another pid or user namespac
 than the daemon's is never an admin, and sees only tasks in its container. Callers
 who are not admins get the names of kernel functions, but no address or offset.
 
+The recorder stores each task's credentials with its samples, and the same check
+is made when they are read. A caller in a container sees that container's history
+since it started. One who is in a user namespace but shares the host's pids
+cannot read the history.
+
 The bytes of a stack are never stored or sent to a client.
 
 # SAMPLERS
@@ -143,8 +177,8 @@ The bytes of a stack are never stored or sent to a client.
 
 *SIGTERM*, *SIGINT*
 	End all sessions, give the clients that are connected 5 seconds to fetch
-	their profiles, save those of the sessions that *profctl start* began, and
-	exit. The next daemon delivers them, marked as ended early. After SIGKILL or
+	their profiles, save those of the sessions that *profctl start* began, store
+	the last slice, and exit. The next daemon delivers them, marked as ended early. After SIGKILL or
 	a crash the running sessions are lost, but nothing needs cleaning up.
 
 *SIGHUP*
@@ -184,4 +218,4 @@ _/var/lib/profd_
 
 # SEE ALSO
 
-*profctl*(1), *profd.conf*(5), *profd-protocol*(7)
+*profctl*(1), *profd.conf*(5), *profd-history*(5), *profd-protocol*(7)

@@ -59,12 +59,37 @@ worker that is already running keeps its memory limit.
 	*user:*_NAME_: the tasks that this user could see: not those that are setuid,
 	hold capabilities or are not dumpable.
 
+	*history*: all that the recorder has, of every task, and nothing else. This
+	is for *profd-push*(8).
+
+	In the history, the first two grant only what was sampled while they were in
+	force, and only as long as they are.
+
 *KernelFrames=*names|hidden
 	What callers other than admins see of the kernel: the names of its
 	functions, which is the default, or one *[kernel]* frame.
 
 *MaxUserFrequency=*_HZ_
 	The highest frequency of a session, except for admins. The default is 2000.
+
+# [Recorder]
+
+*Frequency=*_HZ_
+	How often the recorder samples each CPU. The default is 19. With 0 it is
+	off; what it has stored can still be read, and still expires. Its rate does
+	not count towards *MaxFrequencySum=*.
+
+*SliceTime=*_SPAN_
+	The time over which samples are counted together: the history's resolution,
+	and the most that a crash loses. The default is 10s.
+
+*Retention=*_SPAN_
+	How long a slice is kept. The default is 24h.
+
+*MaxSize=*_SIZE_
+	For the store's files together, but for those set aside as corrupt. The
+	default is 256M. At the limit, the user who has most in the store loses
+	the oldest samples, and a report says so.
 
 # [Limits]
 
@@ -100,7 +125,10 @@ limit fails at once with *LimitReached*, and names the key.
 
 *MaxUserSessionMemory=*96M, *MaxTotalSessionMemory=*384M
 	The same for sessions together. One that grows past these goes on as if it
-	had reached three quarters of its own limit. It may always have 256K.
+	had reached three quarters of its own limit. It may always have 256K. A
+	profile from the history may take half of the first, or for those who see the
+	whole history half of the second. In the slice that is being recorded, each
+	user has *MaxSessionMemory=*, and all together have the first.
 
 *MaxUserWaitingMemory=*96M, *MaxWaitingMemory=*256M
 	Copies of samples that wait for a file to be read. Past it, a stack is

@@ -21,6 +21,8 @@ subdir('bpf')
 subdir('ring')
 subdir('model')
 subdir('session')
+subdir('recorder')
 
-daemon_tests = executable('daemon-tests', daemon_test_sources, dependencies: [daemon_dep, criterion_dep])
+daemon_tests = executable('daemon-tests', daemon_test_sources, dependencies: [daemon_dep, criterion_dep],
+                          c_args: recorder_test_args)
 test('daemon', daemon_tests, timeout: 120)

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <ftw.h>
 #include <inttypes.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -90,4 +91,12 @@ bool fd_is_in_reserve(int fd) {
     struct rlimit limit;
 
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + RESERVED_FDS >= limit.rlim_cur;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position) {
+    return remove(path);
+}
+
+int directory_remove(const char *path) {
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 ? -errno : 0;
 }

@@ -20,3 +20,5 @@ bool fd_is_in_reserve(int fd);
 
 /* Like mkdir -p. */
 int directory_make(const char *path, mode_t mode);
+/* Like rm -r, but it stays on one file system. */
+int directory_remove(const char *path);

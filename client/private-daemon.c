@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -116,12 +115,6 @@ static void terminate(PrivateDaemon *daemon) {
     }
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position) {
-    if (remove(path) < 0)
-        (void)log_warning_errno(errno, "Cannot remove %s, leaving it behind: %m", path);
-    return 0;
-}
-
 void private_daemon_free(PrivateDaemon *daemon) {
     if (!daemon)
         return;
@@ -129,8 +122,8 @@ void private_daemon_free(PrivateDaemon *daemon) {
     if (daemon->wait_status != 0 &&
         !(WIFSIGNALED(daemon->wait_status) && WTERMSIG(daemon->wait_status) == SIGTERM))
         show_log(daemon);
-    if (daemon->directory[0])
-        (void)nftw(daemon->directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    if (daemon->directory[0] && directory_remove(daemon->directory) < 0)
+        (void)log_warning_errno(errno, "Cannot remove %s, leaving it behind: %m", daemon->directory);
     closep(&daemon->log_fd);
     free(daemon);
 }

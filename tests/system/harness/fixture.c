@@ -1,7 +1,6 @@
 #include "tests/system/harness/fixture.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <stdarg.h>
 #include <sys/stat.h>
@@ -27,12 +26,8 @@ static struct {
 
 static const char *const user_names[USER_COUNT] = {[ALICE] = "alice", [BOB] = "bob", [ROOT] = "root"};
 
-static int entry_remove(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    return remove(path);
-}
-
-static void directory_remove(void *path) {
-    if (nftw(path, entry_remove, 16, FTW_DEPTH | FTW_PHYS) != 0)
+static void remove_tree(void *path) {
+    if (directory_remove(path) < 0)
         fprintf(stderr, "Cannot remove %s: %m\n", (char *)path);
 }
 
@@ -45,7 +40,7 @@ void fixture_open(void) {
 
     umask(022);
     CHECK(mkdtemp(directory), "Cannot make a temporary directory: %m");
-    fixture.directory = fixture_keep(directory, directory_remove);
+    fixture.directory = fixture_keep(directory, remove_tree);
     CHECK(chmod(directory, 0755) == 0, "Cannot open up %s: %m", directory);
 
     for (User user = 0; user < USER_COUNT; user++) {

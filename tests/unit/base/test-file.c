@@ -1,14 +1,9 @@
 #include <criterion/criterion.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <glob.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
-    return remove(path);
-}
 
 static void enter_scratch(void) {
     char path[] = "/tmp/profd-test-XXXXXX";
@@ -20,7 +15,7 @@ static void remove_scratch(void) {
     _cleanup_(freep) char *path = getcwd(NULL, 0);
 
     if (path && startswith(path, "/tmp/profd-test-"))
-        nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        (void)directory_remove(path);
 }
 
 TestSuite(file, .init = enter_scratch, .fini = remove_scratch);

@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -28,12 +27,8 @@ static void set_up(void) {
     sketch_samples(profile, "main", 100);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position) {
-    return remove(path);
-}
-
 static void tear_down(void) {
-    nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    (void)directory_remove(directory);
     profile_free(profile);
     buffer_deinit(&content);
 }

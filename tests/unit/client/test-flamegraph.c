@@ -1,7 +1,6 @@
 /* The flame graph in a real browser. Starting one is slow, so each test takes a whole tour: see
  * flamegraph-driver.js. */
 #include <fcntl.h>
-#include <ftw.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -29,16 +28,12 @@ static void set_up(void) {
     cr_assert(mkdtemp(directory));
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    return remove(path);
-}
-
 static void tear_down(void) {
     profile_free(profile);
     profile_free(before);
     buffer_deinit(&page);
     buffer_deinit(&seen);
-    nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    (void)directory_remove(directory);
 }
 
 TestSuite(flamegraph, .init = set_up, .fini = tear_down);

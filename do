@@ -22,6 +22,7 @@ DEB_PACKAGES=(debhelper)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross libc6-dev-amd64-cross)
 LINT_PACKAGES+=(mypy flake8)
 LINT_PACKAGES+=(eslint node-typescript)
+BENCH_PACKAGES=(libcriterion-dev python3 g++ nodejs sqlite3)
 FUZZ_PACKAGES=(libclang-rt-dev)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
@@ -44,6 +45,8 @@ Usage: ./do TASK [ARGUMENT...]
                     and eslint
   vm [GUEST...]     Run tests in virtual machines (default: in all). 'native' installs the package; 'foreign' is
                     the other architecture
+  bench [--brief] [NAME...]
+                    Run the benchmarks (default: all), and print each figure beside its target
   fuzz [SECONDS [TARGET...]]
                     Run each fuzz target that long (default: 600); 'brief' is a short run with a fixed seed
 END
@@ -329,6 +332,12 @@ task_fuzz() {
         die "Fuzzing found problems."
 }
 
+task_bench() {
+    install_packages "${BUILD_PACKAGES[@]}" "${BENCH_PACKAGES[@]}"
+    build build -Dtests=enabled
+    as_root python3 -B "$top/tests/bench/bench.py" --build "$top/build" "$@"
+}
+
 # tidy FILE. What meson compiles by a custom command is not in its database, so its flags are given here.
 tidy() {
     local flags=(-p build) output
@@ -365,6 +374,7 @@ task_lint() {
     # A node that is not Debian's does not look there for eslint's modules.
     NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c client/format/flamegraph/eslintrc.json \
         client/format/flamegraph tests/unit/client/flamegraph-driver.js || status=1
+    node --check tests/bench/load/objects.js || status=1
     node --check tests/system/speedscope-import.js || status=1
     export -f tidy
     # shellcheck disable=SC2016  # The inner shell expands it.

@@ -6,3 +6,4 @@ endif
 subdir('unit')
 subdir('workloads')
 subdir('system')
+subdir('bench')

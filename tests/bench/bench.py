@@ -1,0 +1,75 @@
+"""Runs benchmarks against a build directory, and prints each figure beside its target. Needs root."""
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import bench_query
+import bench_recorder
+import bench_store
+from figures import HEADING, Figure
+from rig import BenchError, Rig
+
+BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
+    "recorder": bench_recorder.run,
+    "query": bench_query.run,
+    "store": bench_store.run,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./do bench", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--brief", action="store_true", help="a tenth of the work, to see that the benchmarks run")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; default: all")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if name not in BENCHMARKS:
+            parser.error(f"There is no benchmark '{name}'. Choose from: {', '.join(BENCHMARKS)}")
+    if os.geteuid() != 0:
+        parser.error("The benchmarks need root.")
+    return arguments
+
+
+def describe_machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), os.uname().machine)
+    return f"{os.cpu_count()} CPUs ({model}), Linux {os.uname().release}, load {os.getloadavg()[0]:.1f} at the start"
+
+
+def run_benchmark(name: str, build: Path, brief: bool) -> bool:
+    """Returns whether it ran to its end and met its targets."""
+    all_met = True
+
+    print(f"\n{name}\n{HEADING}", flush=True)
+    # /tmp may be in memory, which would flatter the store.
+    with tempfile.TemporaryDirectory(prefix="profd-bench-", dir="/var/tmp") as directory:
+        os.chmod(directory, 0o755)
+        try:
+            for figure in BENCHMARKS[name](Rig(build, Path(directory), brief)):
+                print(figure.row(judged=not brief), flush=True)
+                all_met &= brief or figure.is_met()
+        except (BenchError, OSError, subprocess.SubprocessError) as error:
+            print(f"The benchmark '{name}' failed: {error}", file=sys.stderr)
+            return False
+    return all_met
+
+
+def main() -> int:
+    arguments = parse_arguments()
+
+    # As exceptions, these end the daemon and the workloads too.
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    print(describe_machine())
+    results = [run_benchmark(name, arguments.build.resolve(), arguments.brief)
+               for name in arguments.names or BENCHMARKS]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,60 @@
+"""How the store grows on a busy host, and what changes when it is ten times as large."""
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import usage
+from figures import MIB, Figure
+from history import FAST, ROOMY, SLICES_PER_HOUR, await_slices, count_checked, time_queries
+from rig import Rig
+from workloads import busy_host
+
+WARM_UP_SLICES = 30
+
+
+@dataclass(frozen=True)
+class Stage:
+    n_slices: int
+    size_bytes: int
+    slice_cpu_ms: float
+    slice_written_bytes: float
+    report_ms: float
+    history_ms: float
+
+
+def record_until(rig: Rig, n_before: int, n_hours: int) -> Stage:
+    """Fills the store up to that many hours, and measures the last of them."""
+    hour = rig.scaled(SLICES_PER_HOUR)
+    n_warm_up = rig.scaled(WARM_UP_SLICES)
+
+    with rig.daemon(FAST) as daemon:
+        n_earlier = await_slices(daemon, max((n_hours - 1) * hour - n_before, n_warm_up))
+        start, cpu, written = time.time(), usage.cpu_seconds(daemon.pid), usage.written_bytes(daemon.pid)
+        n_last = await_slices(daemon, hour)
+        end, cpu, written = time.time(), usage.cpu_seconds(daemon.pid) - cpu, usage.written_bytes(daemon.pid) - written
+
+    # The files are measured at rest, when the write-ahead log has been folded in.
+    size_bytes = sum(path.stat().st_size for path in (rig.directory / "state").rglob("*") if path.is_file())
+    with rig.daemon(ROOMY) as daemon:
+        report_ms, history_ms = time_queries(rig, daemon, start, end)
+        count_checked(daemon, f"-{int(time.time() - start) + 1}s", n_last)
+    return Stage(n_before + n_earlier + n_last, size_bytes, 1000 * cpu / n_last, written / n_last, report_ms,
+                 history_ms)
+
+
+def run(rig: Rig) -> Iterator[Figure]:
+    with busy_host(rig):
+        small = record_until(rig, 0, 1)
+        large = record_until(rig, small.n_slices, 10)
+
+    growth = (large.size_bytes - small.size_bytes) / (large.n_slices - small.n_slices) * SLICES_PER_HOUR
+    yield Figure("Growth per hour, after the first", growth / MIB, "MiB")
+    for stage in small, large:
+        at = f"At {stage.n_slices / SLICES_PER_HOUR:.1f} hours"
+        yield Figure(f"{at}: size", stage.size_bytes / MIB, "MiB")
+        yield Figure(f"{at}: CPU to sample, name and store a slice", stage.slice_cpu_ms, "ms")
+        yield Figure(f"{at}: written for a slice", stage.slice_written_bytes / 1024, "KiB")
+        yield Figure(f"{at}: report of the last hour", stage.report_ms, "ms", at_most=1000)
+        yield Figure(f"{at}: history of the last hour", stage.history_ms, "ms", at_most=1000)
+    yield Figure("CPU for a slice, large store to small", large.slice_cpu_ms / small.slice_cpu_ms, "times")
+    yield Figure("Time for a report, large store to small", large.report_ms / small.report_ms, "times")

@@ -32,8 +32,10 @@ const char *named_ranges_find(const NamedRanges *ranges, uint64_t address) {
 
 /* Cuts the range down to the gap in which the address lies. Returns false if it lies in none. */
 static bool fit_into_gap(NamedRange *range, const NamedRangeVec *others, uint64_t address) {
-    size_t n = count_begun(others, address);
+    if (others->n == 0)
+        return true;
 
+    size_t n = count_begun(others, address);
     if (n && address <= others->items[n - 1].last)
         return false;
     if (n)

@@ -1,9 +1,12 @@
 /* profd-opener: the part of the daemon that may have to wait for a user. The daemon can abandon it. */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
 #include "base/log.h"
 #include "daemon/opener/operations.h"
+
+#define LARGE_BLOCK_BYTES (128 * 1024)
 
 int reply_with_parcel(HelperCall *call, const FdSet *fds) {
     int parcel = parcel_pack(fds);
@@ -31,6 +34,8 @@ int main(void) {
     };
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* Left to itself, glibc raises this after the kernel's symbols are read, and then keeps megabytes. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
 
     int r = channel_serve(handlers, ELEMENTSOF(handlers), NULL);
     if (r < 0)

@@ -118,6 +118,10 @@ static void ask_next(Lookup *lookup, int error) {
         request.parcels = lookup->parcels;
     }
 
+    /* Jobs of several accounts would run side by side, in workers that each sort the same symbols. */
+    if (lookup->symbols_only && request.affinity == AUTHOR_ROOT)
+        request.account = 0;
+
     lookup->error = MIN(error, 0);
     if (n && lookup->error == 0) {
         buffer_put_u64(&payload, module->generated ? lookup->key : module->key);

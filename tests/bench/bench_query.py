@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from figures import Figure, alternate, seconds_of
-from history import FAST, FAST_HZ, ROOMY, SLICES_PER_HOUR, await_slices, count_checked
+from history import FAST, FAST_HZ, ROOMY, SLICES_PER_HOUR, await_backlog, await_slices, count_checked
 from rig import Daemon, Rig
 from workloads import busy_host
 
@@ -34,8 +34,10 @@ def run(rig: Rig) -> Iterator[Figure]:
     with busy_host(rig):
         with rig.daemon(FAST) as daemon:
             n_slices = await_slices(daemon, rig.scaled(SLICES_PER_HOUR))
+            await_backlog(daemon)
 
         with rig.daemon(ROOMY) as daemon:
+            await_backlog(daemon)
             report_ms, history_ms = time_last_hour(rig, daemon)
             yield Figure("Samples in the hour", count_checked(daemon, "-1h", n_slices))
         yield Figure("report --since -1h", report_ms, "ms", at_most=1000)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import usage
 from figures import MIB, Figure
-from history import FAST, ROOMY, SLICES_PER_HOUR, await_slices, count_checked, time_queries
+from history import FAST, ROOMY, SLICES_PER_HOUR, await_backlog, await_slices, count_checked, count_slices, time_queries
 from rig import Rig
 from workloads import busy_host
 
@@ -28,17 +28,19 @@ def record_until(rig: Rig, n_before: int, n_hours: int) -> Stage:
     n_warm_up = rig.scaled(WARM_UP_SLICES)
 
     with rig.daemon(FAST) as daemon:
-        n_earlier = await_slices(daemon, max((n_hours - 1) * hour - n_before, n_warm_up))
+        await_slices(daemon, max((n_hours - 1) * hour - n_before, n_warm_up))
+        await_backlog(daemon)
         start, cpu, written = time.time(), usage.cpu_seconds(daemon.pid), usage.written_bytes(daemon.pid)
         n_last = await_slices(daemon, hour)
         end, cpu, written = time.time(), usage.cpu_seconds(daemon.pid) - cpu, usage.written_bytes(daemon.pid) - written
+        n_slices = count_slices(daemon)
 
     # The files are measured at rest, when the write-ahead log has been folded in.
     size_bytes = sum(path.stat().st_size for path in (rig.directory / "state").rglob("*") if path.is_file())
     with rig.daemon(ROOMY) as daemon:
         report_ms, history_ms = time_queries(rig, daemon, start, end)
         count_checked(daemon, f"-{int(time.time() - start) + 1}s", n_last)
-    return Stage(n_before + n_earlier + n_last, size_bytes, 1000 * cpu / n_last, written / n_last, report_ms,
+    return Stage(n_slices, size_bytes, 1000 * cpu / n_last, written / n_last, report_ms,
                  history_ms)
 
 

@@ -15,6 +15,14 @@ ROOMY = "[Recorder]\nMaxSize=4G\n"
 FAST = f"{ROOMY}Frequency={FAST_HZ}\nSliceTime={1000 * USUAL_SLICE_SECONDS // SPEED_UP}ms\n"
 
 
+def count_slices(daemon: Daemon) -> int:
+    n_slices, page = 0, daemon.call("ListSlices")["slices"]
+
+    while page:
+        n_slices, page = n_slices + len(page), daemon.call("ListSlices", before=page[-1]["id"])["slices"]
+    return n_slices
+
+
 def await_slices(daemon: Daemon, n_wanted: int) -> int:
     """Waits until about that many more are stored, and returns how many there are."""
     newest = max((row["id"] for row in daemon.call("ListSlices")["slices"]), default=0)
@@ -27,6 +35,11 @@ def await_slices(daemon: Daemon, n_wanted: int) -> int:
         elif time.monotonic() - progress_time > DEADLINE_SECONDS:
             raise BenchError(f"The recorder stores nothing: {daemon.status()['problems']}")
     return n_stored
+
+
+def await_backlog(daemon: Daemon) -> None:
+    """A daemon that stops does not wait for the samples whose files are still being read. A query does."""
+    daemon.count_recorded("-1s")
 
 
 def count_checked(daemon: Daemon, since: str, n_slices: int) -> int:

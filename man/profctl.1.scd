@@ -238,10 +238,12 @@ These are the timestamps of *systemd.time*(7), and the calendar times of ISO 860
 :  Now, or midnight at the start of that day
 |  *14:05*, *14:05:30*
 :  A time of day
-|  *2026-03-01 14:05*, *yesterday 14:05*
-:  A time on that day; midnight if it is left out
+|  *2026-03-01 14:05*
+:  A time on that day, or midnight
+|  *yesterday 14:05*
+:  The same, by the name of the day
 |  *2026-03-01T14:05:30+01:00*
-:  The same in one word, here with an offset
+:  In one word, here with an offset
 |  *@1772373900*
 :  Seconds since the epoch
 

@@ -54,7 +54,11 @@ static int run(const Options *options) {
         r = finder_init(&finder, &options->debug_dirs);
     if (r >= 0)
         r = load(options, &profile);
-    if (r >= 0 && wants_names(options, profile))
+    if (r < 0)
+        return r;
+
+    assert(profile);
+    if (wants_names(options, profile))
         r = naming_complete(profile, &finder);
     return r < 0 ? r : delivery_write(&delivery, profile, REMEDY_OTHER_OUTPUT);
 }

@@ -48,7 +48,10 @@ static int read_runs(Query *query) {
     while (rows_next(&rows)) {
         Run run = {.id = rows_number(&rows, 0), .in_this_boot = streq(rows_text(&rows, 1), storage->boot_id)};
 
-        run.epoch_us = run.in_this_boot ? epoch_us : rows_number(&rows, 2);
+        /* A slice has the same time in every query, until the wall clock is set. */
+        run.epoch_us = rows_number(&rows, 2);
+        if (run.in_this_boot && llabs(epoch_us - run.epoch_us) > CLOCK_STEP_MIN_US)
+            run.epoch_us = epoch_us;
         run.frequency = (uint32_t)rows_number(&rows, 3);
         run.n_cpus = (uint32_t)rows_number(&rows, 4);
         text_copy(run.sampler, sizeof(run.sampler), rows_text(&rows, 5));

@@ -11,6 +11,8 @@
 #define STORAGE_VERSION 1
 #define STORAGE_PROBLEM_SIZE 320
 #define STORAGE_ID_SIZE 40
+/* Two readings of the clocks differ by less. */
+#define CLOCK_STEP_MIN_US 50000
 /* A piece's ID is its volume's, shifted by this much, plus its position. So a volume's pieces lie together.
  */
 #define PIECE_BITS 20

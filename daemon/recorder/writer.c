@@ -13,8 +13,6 @@
 #define OPEN_MAX_BYTES (64 * MIB)
 /* What a row costs beyond its blobs. */
 #define PIECE_OVERHEAD_BYTES 24
-/* Two readings of the clocks differ by less. */
-#define CLOCK_STEP_MIN_US 50000
 
 static int64_t put_boot(Storage *storage) {
     Database *database = &storage->database;

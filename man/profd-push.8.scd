@@ -86,7 +86,7 @@ merged:
 :  its first word, likewise
 |  run-u7.service
 :  run-\*.service
-|  sshd@3-10.0.0.1:22-10.0.0.2:4711.service
+|  sshd@3-_CONNECTION_.service
 :  sshd@\*.service
 |  none, as for kernel threads
 :  no-unit

@@ -18,5 +18,15 @@ install_data('profd.sysusers', rename: 'profd.conf', install_dir: 'lib/sysusers.
 config_dir = get_option('prefix') / get_option('sysconfdir') / 'profd'
 install_emptydir(config_dir / 'profd.conf.d')
 # install_data() would overwrite the operator's settings.
-meson.add_install_script('sh', '-c', '[ -e "$DESTDIR$2" ] || install -v -D -m 644 "$1" "$DESTDIR$2"', 'sh',
-  meson.current_source_dir() / 'profd.conf', config_dir / 'profd.conf')
+settings = {'profd.conf': config_dir, 'push.conf': config_dir / 'profd.conf.d', 'push.env': config_dir}
+foreach name, directory : settings
+  meson.add_install_script('sh', '-c', '[ -e "$DESTDIR$2" ] || install -v -D -m 644 "$1" "$DESTDIR$2"', 'sh',
+    meson.current_source_dir() / name, directory / name)
+endforeach
+
+configure_file(
+  input: 'profd-push.service.in',
+  output: 'profd-push.service',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir'), 'configdir': config_dir},
+  install_dir: get_option('unitdir'),
+)

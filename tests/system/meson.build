@@ -32,6 +32,7 @@ system_tests = executable('system-tests',
   'test-past.c',
   'test-programs.c',
   'test-protocol.c',
+  'test-push.c',
   'test-record.c',
   'test-sampling.c',
   'test-selectors.c',
@@ -46,6 +47,7 @@ system_tests = executable('system-tests',
 )
 
 configure_file(input: 'varlink-session.py', output: 'varlink-session.py', copy: true)
+configure_file(input: 'push-server.py', output: 'push-server.py', copy: true)
 
 system_programs = [workloads, profd, profd_opener, profd_worker, profctl]
 

@@ -1,0 +1,199 @@
+"""Stands in for Pyroscope and Parca on loopback, with their default limits. go's pprof decodes each profile.
+
+It prints its port, and then a line of JSON for each request. The first line of the file "cues", which it
+removes, is the status to answer with instead of 200: "503", "429 2" with a Retry-After, "lost" to accept
+the request and hang up, or "hold" to accept it and answer once the file "go-on" exists.
+"""
+
+import argparse
+import base64
+import gzip
+import json
+import re
+import ssl
+import subprocess
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from typing import Any
+
+PYROSCOPE = "/push.v1.PusherService/Push"
+PARCA = "/api/profiles/writeraw"
+PARCA_GRPC = "/api/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw"
+GRPC_CODES = {200: 0, 400: 3, 401: 16, 429: 8}
+BURST_BYTES = 2 << 20
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--pprof", required=True, help="the program")
+parser.add_argument("--path", default=PYROSCOPE, help="the only one that it knows")
+parser.add_argument("--max-stacks", type=int, default=16000, help="in a request; more are answered with 413")
+parser.add_argument("--authorization", help="the header that it demands")
+parser.add_argument("--certificate", help="with its key, for TLS")
+options = parser.parse_args()
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, words: str) -> None:
+        self.status, self.words = status, words
+
+
+@dataclass
+class Entry:
+    labels: list[tuple[str, str]]
+    profile: bytes
+    id: str = ""
+
+
+def require(condition: object, words: str) -> None:
+    if not condition:
+        raise Refusal(400, words)
+
+
+def varint(data: Iterator[int]) -> int:
+    byte = next(data, 0)
+    return byte if byte < 0x80 else byte & 0x7F | varint(data) << 7
+
+
+def fields(message: bytes, number: int) -> list[Any]:
+    """The values of one field of a protocol buffer."""
+    data = iter(message)
+    found: list[Any] = []
+    while key := varint(data):
+        value = varint(data)
+        content = bytes(next(data) for _ in range(value)) if key & 7 == 2 else value
+        if key >> 3 == number:
+            found.append(content)
+    return found
+
+
+def entries_of_grpc(body: bytes) -> Iterator[Entry]:
+    require(body[:5] == (len(body) - 5).to_bytes(5, "big"), "bad frame")
+    require(fields(body[5:], 3) == [1], "not normalized")
+    for series in fields(body[5:], 2):
+        labels = [(fields(one, 1)[0].decode(), fields(one, 2)[0].decode()) for one in fields(fields(series, 1)[0], 1)]
+        for sample in fields(series, 2):
+            yield Entry(labels, fields(sample, 1)[0])
+
+
+def entries_of_json(body: bytes) -> Iterator[Entry]:
+    request = json.loads(body)
+    is_parca = options.path == PARCA
+    require(request.get("normalized", False) == is_parca, "normalized")
+    for series in request["series"]:
+        labels = [(one["name"], one["value"]) for one in (series["labels"]["labels"] if is_parca else series["labels"])]
+        for sample in series["samples"]:
+            yield Entry(labels, base64.b64decode(sample["rawProfile"], validate=True),
+                        "" if is_parca else str(uuid.UUID(sample["ID"])))
+
+
+def check_labels(labels: list[tuple[str, str]]) -> None:
+    require(len(dict(labels)) == len(labels) <= 30, "too many labels, or one twice")
+    require(dict(labels).get("__name__") and dict(labels).get("service_name"), "a label is missing")
+    for name, value in labels:
+        require(re.fullmatch(r"[a-zA-Z_]\w{0,1023}", name, re.ASCII) and len(value.encode()) <= 2048, "bad label")
+
+
+def describe(entry: Entry) -> dict[str, Any]:
+    check_labels(entry.labels)
+    Path("payload.pb.gz").write_bytes(entry.profile)
+    result = subprocess.run([options.pprof, "-raw", "payload.pb.gz"], capture_output=True, text=True, check=False)
+    require(result.returncode == 0, result.stderr)
+    head, samples, locations, _ = re.split(r"^(?:Samples:|Locations|Mappings)\n", result.stdout, flags=re.M)
+    types, *rows = samples.splitlines()
+    require("PeriodType: cpu nanoseconds" in head and types == "samples/count cpu/nanoseconds", "types")
+    require(all(re.fullmatch(r" *\d+ +\d+:( \d+){1,1000} *", row) for row in rows), "sample labels, or depth")
+    names = dict(re.findall(r"^ *(\d+): \S+ M=\d+ (\S+)", locations, re.M))
+
+    # pprof renumbers what it reads, and rounds times.
+    message = gzip.decompress(entry.profile)
+    for table in 3, 4, 5:
+        ids = [fields(row, 1)[0] for row in fields(message, table)]
+        require(ids == list(range(1, len(ids) + 1)), "ids are not sequential")
+    require(all(fields(location, 4) for location in fields(message, 4)), "a location has no name")
+    require(fields(message, 10), "not a delta")
+    time_ns = fields(message, 9)[0]
+    require(-600 < time.time() - time_ns / 1e9 < 3600, "outside of the ingestion window")
+
+    stacks = [(int(row.split()[0]), ";".join(names[id] for id in reversed(row.split()[2:]))) for row in rows]
+    return {"labels": dict(entry.labels), "id": entry.id, "time_us": time_ns // 1000, "bytes": len(message),
+            "samples": sum(count for count, _ in stacks), "stacks": [stack for _, stack in stacks]}
+
+
+def take_cue() -> list[str]:
+    cues = Path("cues")
+    first, _, rest = (cues.read_text() if cues.exists() else "").partition("\n")
+    if first:
+        cues.write_text(rest)
+    return first.split() or ["200"]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def reply(self, status: int, body: bytes, headers: dict[str, str]) -> None:
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", "Content-Length": str(len(body)), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def reply_in_grpc(self, status: int, words: str) -> None:
+        headers = {"Content-Type": "application/grpc-web+proto"}
+        trailer = b"grpc-status: 0\r\n"
+        if status == 200:
+            self.reply(200, bytes(5) + b"\x80" + len(trailer).to_bytes(4, "big") + trailer, headers)
+        else:
+            self.reply(200, b"", {**headers, "Grpc-Status": str(GRPC_CODES.get(status, 14)), "Grpc-Message": words})
+
+    def take(self, body: bytes, profiles: list[dict[str, Any]]) -> None:
+        is_grpc = options.path == PARCA_GRPC
+        if self.headers["Authorization"] != options.authorization:
+            raise Refusal(401, f"{self.headers['Authorization']} is wrong")
+        require(self.headers["Content-Type"] == ("application/grpc-web+proto" if is_grpc else "application/json"),
+                "content type")
+
+        entries = list((entries_of_grpc if is_grpc else entries_of_json)(body))
+        if sum(len(fields(gzip.decompress(entry.profile), 2)) for entry in entries) > options.max_stacks:
+            raise Refusal(413, "too large")
+        profiles += map(describe, entries)
+        require(profiles, "no profiles received")
+        if sum(profile["bytes"] for profile in profiles) > BURST_BYTES:
+            raise Refusal(429, "push rate limit exceeded")
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path != options.path:
+            self.reply(200, b"<html></html>", {"Content-Type": "text/html; charset=utf-8"})
+            return
+
+        arrival_us = time.monotonic_ns() // 1000
+        profiles: list[dict[str, Any]] = []
+        try:
+            self.take(body, profiles)
+            cue, words = take_cue(), "on cue"
+        except Refusal as refusal:
+            cue, words = [str(refusal.status)], refusal.words
+        status = int(cue[0]) if cue[0].isdigit() else 200
+        print(json.dumps({"status": status, "tenant": self.headers["X-Scope-OrgID"], "arrival_us": arrival_us,
+                          "profiles": profiles}), flush=True)
+
+        while cue[0] == "hold" and not Path("go-on").exists():
+            time.sleep(0.01)
+        if options.path == PARCA_GRPC:
+            self.reply_in_grpc(status, words)
+        elif cue[0] != "lost":
+            self.reply(status, json.dumps({} if status == 200 else {"message": words}).encode(),
+                       {"Retry-After": cue[1]} if cue[1:] else {"Location": options.path})
+
+
+server = HTTPServer(("127.0.0.1", 0), Handler)
+if options.certificate:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(options.certificate)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+print(server.server_port, flush=True)
+server.serve_forever()

@@ -2,8 +2,12 @@
 # shellcheck shell=dash
 # Process 1 of the foreign guest. It runs the tests whose outcome depends on the architecture.
 
-UNIT_TESTS='@(cfi/!(corrupt*)|@(infer|unwind*|expression|sandbox|plt_stub)/*)'
-SYSTEM_TESTS='unwind/@(plain*|*qsort*|*signal*|system*|leaves*|*entry_of_a_thread*|*static*|*signed*|keeps_900*)'
+UNIT_TESTS='@(cfi/!(corrupt*)|@(infer|unwind|unwind_live|unwind_step|sandbox|plt_stub)/*)'
+KERNEL_TESTS='unwind/system*'
+# The samplers differ in how they take the registers and the stack. What unwinds them is the same.
+BOTH_SAMPLERS='plain*|*signal_handler*|*signed_return_addresses_@(bpf|perf)'
+ONE_SAMPLER='@(*qsort*|*signal_stack*|leaves*|*entry_of_a_thread*|*static*|*signed*no_cfi|keeps_900*)*_bpf'
+USER_TESTS="unwind/@($BOTH_SAMPLERS|$ONE_SAMPLER)"
 
 /bin/busybox --install -s /bin
 export PATH=/bin
@@ -23,7 +27,13 @@ run_tests() {
 }
 
 run_tests tests/unit/unit-tests "$UNIT_TESTS"
-run_tests tests/system/system-tests "$SYSTEM_TESTS"
+run_tests tests/system/system-tests "$KERNEL_TESTS"
+if [ -z "$VM_FILTER" ]; then
+    # Each test's daemon reads the kernel's symbols, which takes a quarter of its time. The rest need only the bounds.
+    grep -E ' _(s|e)text$' /proc/kallsyms >/kallsyms
+    mount --bind /kallsyms /proc/kallsyms
+    run_tests tests/system/system-tests "$USER_TESTS"
+fi
 
 echo "vm-exit: $status"
 poweroff -f

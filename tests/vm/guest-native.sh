@@ -55,6 +55,8 @@ native_run() {
     local arch=$1 deb=$2 dir=$VM_CACHE/$1 packages status=0
     # The last CPU is offline until a test brings it up.
     local arguments=(systemd.unit=tests.service systemd.show_status=0 maxcpus=2 "${VM_FILTER:+VM_FILTER=$VM_FILTER}")
+    # With libraries at the same addresses, the emulator can reuse its translations from one process to the next.
+    arguments+=(norandmaps)
 
     mapfile -t packages < <(printf '%s\n' "${NATIVE_PACKAGES[@]}" && native_dependencies "$deb")
     vm_fetch "$arch" "$dir/system" "${packages[@]}"

@@ -12,9 +12,10 @@ VM_TIMEOUT_SECONDS=1800
 declare -A VM_CPU=([amd64]=x86_64 [arm64]=aarch64)
 declare -A VM_QEMU_PACKAGE=([amd64]=qemu-system-x86 [arm64]=qemu-system-arm)
 declare -A VM_CONSOLE=([amd64]=ttyS0 [arm64]=ttyAMA0)
-# The standard algorithm for pointer authentication is very slow to emulate, and so are the widest vectors.
+# The standard algorithm for pointer authentication is very slow to emulate. So are wide vectors, copies by the
+# byte (erms), a fifth level of page tables, and SMAP's switching.
 declare -A VM_MACHINE=(
-    [amd64]='-machine q35 -cpu max'
+    [amd64]='-machine q35 -cpu max,avx=off,avx2=off,erms=off,la57=off,smap=off'
     [arm64]='-machine virt -cpu max,pauth-impdef=on,sve128=on,sme=off'
 )
 

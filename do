@@ -29,6 +29,19 @@ SOURCE_DIRS=(base proto daemon client tests examples)
 TEST_PROGRAMS=(tests/unit/unit-tests tests/unit/daemon-tests tests/unit/client/client-tests tests/system/system-tests)
 TEST_PROGRAMS+=(tests/system/fault-tests)
 
+# Of the two tests that TEST_BOTH makes in these suites, each build runs one. The sanitizers get perf, under which the
+# daemon does what the kernel otherwise does. Criterion aborts on a pattern that is long enough to name each test.
+TWINS='@(access|access_changes|access_forgery|access_kernel|access_rules|containers|sampling|selectors|targets)/*'
+TWINS="@($TWINS|unwind/!(keeps*|marks*|*signal_stack*))"
+# What a run without --filter leaves out, by program. The flame graph's tests here are about the browser's side.
+declare -A LEFT_OUT=(
+    [build/tests/system/system-tests]=${TWINS}_perf
+    [build-sanitized/tests/system/system-tests]=${TWINS}_bpf
+    [build-sanitized/tests/unit/client/client-tests]='flamegraph/@(shows_100000*|frames_too_narrow*|zooms*)'
+)
+# Sanitizers' reports need lines, but no types or variables.
+SANITIZE=('-Db_sanitize=address,undefined' -Doptimization=1 -Dc_args=-g1)
+
 top=$(dirname "$(realpath "$0")")
 # Debian keeps bpftool where only root's PATH looks.
 PATH=$PATH:/usr/sbin
@@ -214,7 +227,7 @@ repeat_failed() {
 
 # run_tests PROGRAM [OPTION...] adds to the caller's counts.
 run_tests() {
-    local program=$1 status=0 run=() n_failed
+    local program=$1 status=0 run=() n_failed start=$SECONDS
     local tap=$top/$1.tap log=$top/$1.log
     shift
 
@@ -222,6 +235,7 @@ run_tests() {
     [[ $program != */system/* ]] || run=(as_root)
     # These mostly wait, for time-outs and for memory to return.
     [[ $program != */fault-tests ]] || set -- --jobs 6 "$@"
+    [[ $* == *--filter* || ! ${LEFT_OUT[$program]-} ]] || set -- --filter "!(${LEFT_OUT[$program]})" "$@"
     rm -f "$tap"
     touch "$tap"
     run+=(env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$top/$program")
@@ -242,6 +256,7 @@ run_tests() {
         n_failed=1
     fi
 
+    echo "== $program took $((SECONDS - start)) s"
     passed=$((passed + $(grep '^ok' "$tap" | grep -vc '# SKIP' || true)))
     failed=$((failed + n_failed))
     skipped=$((skipped + $(wc -l <"$tap.skipped")))
@@ -254,14 +269,25 @@ install_varlink() {
         echo "do: Cannot install Python's varlink. Going on without it." >&2
 }
 
+# share_go_cache DIR, since each build would otherwise compile Go's standard library again.
+share_go_cache() {
+    local dir=$top/$1/tests/workloads/go
+
+    mkdir -p "$top/.cache/go" "$dir"
+    [[ -e $dir/cache ]] || ln -sfn "$top/.cache/go" "$dir/cache"
+}
+
 task_test() {
-    local dir program passed=0 failed=0 skipped=0
+    local dir program tools passed=0 failed=0 skipped=0
 
     install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
-    install_varlink
-    install_speedscope
+    { install_varlink && install_speedscope; } &
+    tools=$!
+    share_go_cache build
+    share_go_cache build-sanitized
     build build -Dwerror=true -Dtests=enabled
-    build build-sanitized -Dwerror=true -Dtests=enabled -Db_sanitize=address,undefined -Doptimization=1
+    build build-sanitized -Dwerror=true -Dtests=enabled "${SANITIZE[@]}"
+    wait "$tools"
 
     for dir in build build-sanitized; do
         for program in "${TEST_PROGRAMS[@]}"; do
@@ -322,8 +348,7 @@ task_fuzz() {
     ((${#targets[@]})) || mapfile -t targets < <(basename -s .c "$top"/tests/fuzz/fuzz-*.c | sed 's/^fuzz-//')
 
     install_packages "${BUILD_PACKAGES[@]}" "${FUZZ_PACKAGES[@]}"
-    CC=clang configure build-fuzz -Dfuzz=true -Dtests=disabled -Db_sanitize=address,undefined -Db_lundef=false \
-        -Doptimization=1
+    CC=clang configure build-fuzz -Dfuzz=true -Dtests=disabled -Db_lundef=false "${SANITIZE[@]}"
     cd "$top/build-fuzz"
     ninja fuzz >&2
     export -f fuzz_one
@@ -368,7 +393,7 @@ task_lint() {
 
     clang-format --dry-run -Werror "${files[@]}" || status=1
     [[ -z $(gofmt -d tests/workloads/go | tee /dev/stderr) ]] || status=1
-    (cd tests/workloads/go && go vet) || status=1
+    (cd tests/workloads/go && GOCACHE=$top/.cache/go go vet) || status=1
     node --check tests/workloads/jit/chain.js || status=1
     tsc -p client/format/flamegraph || status=1
     # A node that is not Debian's does not look there for eslint's modules.

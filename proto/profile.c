@@ -9,6 +9,11 @@ const char *const gap_cause_names[GAP_CAUSE_COUNT] = {
     [GAP_DROPPED] = "dropped",
 };
 
+const char *const thread_state_names[THREAD_STATE_COUNT] = {
+    [THREAD_RUNNING] = "running",     [THREAD_RUNNABLE] = "runnable", [THREAD_SLEEPING] = "sleeping",
+    [THREAD_DISK_WAIT] = "disk-wait", [THREAD_STOPPED] = "stopped",
+};
+
 const char *const frame_kind_names[FRAME_KIND_COUNT] = {
     [FRAME_NATIVE] = "native",
     [FRAME_KERNEL] = "kernel",

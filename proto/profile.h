@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/index.h"
+#include "proto/thread-state.h"
 #include "proto/truncation.h"
 
 /* In place of a row number: no row. */
@@ -75,8 +76,8 @@ typedef struct ProfileStack {
     uint32_t thread;
     uint32_t node;       /* the leaf, or PROFILE_NONE if not even that is known */
     uint32_t truncation; /* Truncation */
-    uint32_t reserved;   /* 0: rows are compared as bytes */
-    uint64_t count;
+    uint32_t state;      /* ThreadState */
+    uint64_t count;      /* in periods */
 } ProfileStack;
 
 /* One sample of a timeline. They are in order of time. If the session ran out of memory for them, the later
@@ -85,6 +86,7 @@ typedef struct ProfileSample {
     uint64_t time_us; /* since the profile's start */
     uint32_t stack;
     uint32_t cpu;
+    uint64_t extra; /* by how much more than one it counts */
 } ProfileSample;
 
 typedef struct ProfileNote {
@@ -110,10 +112,11 @@ typedef struct ProfileInfo {
     ProfileString architecture;
     ProfileString sampler;
     ProfileString target; /* for people: "pid 17, 18" */
-    ProfileString event;  /* "cpu-clock" */
-    ProfileString unit;   /* of the period: "nanoseconds" */
+    ProfileString event;  /* see event.h; an imported profile may have any */
+    ProfileString unit;   /* of the period: "nanoseconds" or "count" */
     uint32_t frequency;   /* Hz; 0 if unknown */
-    uint64_t period;      /* what one sample stands for; 0 if unknown */
+    uint64_t period;      /* what a count of one stands for; 0 if unknown */
+    uint64_t taken;       /* where counts are of events: from how many samples; else 0 */
     uint64_t start_us;    /* since the epoch; 0 if unknown */
     uint64_t duration_us;
     uint64_t asked_since_us, asked_until_us; /* of the recorder, as far as profctl knows; else 0 */
@@ -152,6 +155,7 @@ typedef struct ProfileTotals {
 } ProfileTotals;
 
 extern const char *const gap_cause_names[GAP_CAUSE_COUNT];
+extern const char *const thread_state_names[THREAD_STATE_COUNT];
 extern const char *const frame_kind_names[FRAME_KIND_COUNT];
 extern const char *const frame_role_names[FRAME_ROLE_COUNT];
 

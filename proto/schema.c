@@ -25,6 +25,7 @@ static const Column info_columns[] = {
     {FIELD(ProfileInfo, kernel), .type = COLUMN_STRING},
     {FIELD(ProfileInfo, architecture), .type = COLUMN_STRING},
     {FIELD(ProfileInfo, sampler), .type = COLUMN_STRING},
+    {FIELD(ProfileInfo, taken)},
     {},
 };
 
@@ -91,6 +92,7 @@ static const Column stacks_columns[] = {
     {FIELD(ProfileStack, node), .type = COLUMN_OPTIONAL_ROW, .table = TABLE_NODES},
     {FIELD(ProfileStack, truncation), ENUM(truncation_names)},
     {FIELD(ProfileStack, count)},
+    {FIELD(ProfileStack, state), ENUM(thread_state_names)},
     {},
 };
 
@@ -98,6 +100,7 @@ static const Column timeline_columns[] = {
     {FIELD(ProfileSample, time_us)},
     {FIELD(ProfileSample, stack), .type = COLUMN_ROW, .table = TABLE_STACKS},
     {FIELD(ProfileSample, cpu)},
+    {FIELD(ProfileSample, extra)},
     {},
 };
 

@@ -14,6 +14,8 @@ const char *const truncation_names[TRUNCATION_COUNT] = {
     [TRUNCATION_ABI] = "abi",
     [TRUNCATION_MEMORY] = "memory",
     [TRUNCATION_UNKNOWN] = "unknown",
+    [TRUNCATION_MOVED] = "moved",
+    [TRUNCATION_LOCKED] = "locked",
 };
 
 const char *const truncation_reasons[TRUNCATION_COUNT] = {
@@ -30,4 +32,6 @@ const char *const truncation_reasons[TRUNCATION_COUNT] = {
     [TRUNCATION_ABI] = "the program is not a native 64-bit one",
     [TRUNCATION_MEMORY] = "a memory limit was reached",
     [TRUNCATION_UNKNOWN] = "the profile's source marked it so",
+    [TRUNCATION_MOVED] = "the thread ran while its stack was being read",
+    [TRUNCATION_LOCKED] = "the process's memory map was locked",
 };

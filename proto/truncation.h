@@ -15,6 +15,8 @@ typedef enum Truncation {
     TRUNCATION_ABI,
     TRUNCATION_MEMORY,
     TRUNCATION_UNKNOWN,
+    TRUNCATION_MOVED,
+    TRUNCATION_LOCKED,
     TRUNCATION_COUNT,
 } Truncation;
 

@@ -117,7 +117,7 @@ static Detail detail_allowed(const Tally *tally) {
 
 /* A timeline ends rather than has holes, and leaves room for the stacks. */
 static void add_to_timeline(Tally *tally, const Stack *stack, uint32_t number) {
-    ProfileSample sample = {(stack->time_ns - tally->timeline_start_ns) / NS_PER_US, number, stack->cpu};
+    ProfileSample sample = {(stack->time_ns - tally->timeline_start_ns) / NS_PER_US, number, stack->cpu, 0};
 
     if (!tally->timeline_start_ns || tally->timeline_ended)
         return;

@@ -160,8 +160,8 @@ static Profile *partly_timed(const char *frames) {
 
     profile->info = (ProfileInfo){.unit = sketch_string(profile, "nanoseconds"), .period = 1000000};
     sketch_samples(profile, frames, 3);
-    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){1000, 0, 1}), 0);
-    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){10000, 0, 2}), 0);
+    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){1000, 0, 1, 0}), 0);
+    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){10000, 0, 2, 0}), 0);
     return profile;
 }
 

@@ -1,0 +1,39 @@
+/* What a session can sample. The names are part of the interface, and of the stored format. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef enum Event {
+    EVENT_CPU_CLOCK,
+    EVENT_WALL_CLOCK,
+    EVENT_OFF_CPU,
+    EVENT_PAGE_FAULTS,
+    EVENT_MAJOR_FAULTS,
+    EVENT_CONTEXT_SWITCHES,
+    EVENT_CYCLES,
+    EVENT_INSTRUCTIONS,
+    EVENT_CACHE_MISSES,
+    EVENT_BRANCH_MISSES,
+    EVENT_SNAPSHOT,
+    EVENT_COUNT,
+} Event;
+
+typedef enum EventKind {
+    EVENT_KIND_TIME,     /* a count is of periods */
+    EVENT_KIND_SOFTWARE, /* for these two a count is of events, and a sample may stand for many */
+    EVENT_KIND_HARDWARE,
+    EVENT_KIND_THREADS, /* each thread is counted once */
+} EventKind;
+
+typedef struct EventInfo {
+    const char *name;
+    EventKind kind;
+    bool has_states;  /* it samples threads that are not running */
+    const char *noun; /* what is counted, in the plural */
+    const char *description;
+} EventInfo;
+
+extern const EventInfo event_infos[EVENT_COUNT];
+
+/* Also takes perf's other names. Returns an Event, or -ENOENT. */
+int event_from_name(const char *name);

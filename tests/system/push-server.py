@@ -7,6 +7,7 @@ the request and hang up, or "hold" to accept it and answer once the file "go-on"
 
 import argparse
 import base64
+import functools
 import gzip
 import json
 import re
@@ -96,12 +97,17 @@ def check_labels(labels: list[tuple[str, str]]) -> None:
         require(re.fullmatch(r"[a-zA-Z_]\w{0,1023}", name, re.ASCII) and len(value.encode()) <= 2048, "bad label")
 
 
-def describe(entry: Entry) -> dict[str, Any]:
-    check_labels(entry.labels)
-    Path("payload.pb.gz").write_bytes(entry.profile)
+@functools.cache
+def run_pprof(profile: bytes) -> str:
+    Path("payload.pb.gz").write_bytes(profile)
     result = subprocess.run([options.pprof, "-raw", "payload.pb.gz"], capture_output=True, text=True, check=False)
     require(result.returncode == 0, result.stderr)
-    head, samples, locations, _ = re.split(r"^(?:Samples:|Locations|Mappings)\n", result.stdout, flags=re.M)
+    return result.stdout
+
+
+def describe(entry: Entry) -> dict[str, Any]:
+    check_labels(entry.labels)
+    head, samples, locations, _ = re.split(r"^(?:Samples:|Locations|Mappings)\n", run_pprof(entry.profile), flags=re.M)
     types, *rows = samples.splitlines()
     require("PeriodType: cpu nanoseconds" in head and types == "samples/count cpu/nanoseconds", "types")
     require(all(re.fullmatch(r" *\d+ +\d+:( \d+){1,1000} *", row) for row in rows), "sample labels, or depth")

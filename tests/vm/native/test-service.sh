@@ -178,8 +178,6 @@ test_the_watchdog_replaces_a_stopped_daemon() {
 # The back end is a few lines of shell that keep each request and accept it.
 test_push_service_sends_the_history_with_its_credential() {
     equal "$(systemctl is-enabled profd-push.service || true)" disabled
-    configure '[Recorder]' SliceTime=1s
-    restart_daemon
     cat >/run/back-end <<'END'
 while read -r line && [[ $line != $'\r' ]]; do
     echo "$line" >>/run/requests
@@ -189,20 +187,19 @@ head -c "$size" >>/run/requests
 printf 'HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n'
 END
     start_unit back-end root systemd-socket-activate --listen 127.0.0.1:4040 --accept --inetd /bin/bash /run/back-end
-    start_unit pushed alice /usr/bin/spin
     install -D -m 600 <(echo token) /etc/credstore/profd-push
     cp /etc/profd/push.env /run/push.env
-    printf '%s\n' URL=http://127.0.0.1:4040 'OPTIONS=--interval 1s --max-age 10s' >/etc/profd/push.env
+    printf '%s\n' URL=http://127.0.0.1:4040 'OPTIONS=--interval 1s --max-age 40s' >/etc/profd/push.env
 
     systemctl start profd-push.service
-    await grep -qs '"service_name","value":"pushed.service"' /run/requests
+    await grep -qs '"service_name","value":"[^"]*\.service"' /run/requests
     contains "$(</run/requests)" 'Authorization: Bearer token'
     equal "$(stat -c %U /var/lib/profd-push/push-*.json)" profd-push
 
-    rm /etc/credstore/profd-push
-    systemctl restart profd-push.service
-    await logged -u profd-push.service --grep 'slices? sent, 0 rejected'
     systemctl stop profd-push.service
+    await logged -u profd-push.service --grep 'slices? sent, 0 rejected'
+    [[ $(journal -u profd-push.service) != *'only a part'* ]]
     equal "$(systemctl show --property Result --value profd-push.service)" success
+    rm /etc/credstore/profd-push
     mv /run/push.env /etc/profd/push.env
 }

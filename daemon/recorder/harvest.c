@@ -37,7 +37,6 @@ void harvest_deinit(Harvest *harvest) {
 
 /* At its limit a tally counts samples for thread 0, so that is the number of a subject that nobody owns. */
 static Plot *plot_new(Harvest *harvest, uint32_t account) {
-
     _cleanup_(plot_freep) Plot *plot = calloc(1, sizeof(*plot));
     const Config *config = harvest->sessions->config;
     uint32_t number;

@@ -1,7 +1,5 @@
-/* Recall: the counts of a span as one Profile. Near its memory limit it goes on more coarsely, as a tally
- * does.
+/* Recall: the counts of a span as one Profile. Near its memory limit it goes on more coarsely, like a tally.
  */
-
 #include "daemon/recorder/query.h"
 #include "daemon/session/facts.h"
 #include "proto/profile-copy.h"
@@ -18,7 +16,7 @@ typedef struct Recall {
     uint32_t frequency;
     bool is_rescaled;
     uint64_t remainder;
-    size_t n_hits, size_bytes;
+    size_t size_bytes;
 } Recall;
 
 static void recall_free(Query *query) {
@@ -132,7 +130,7 @@ static int count(Query *query, const Hit *hit) {
     if (r < 0 || (stack.node != PROFILE_NONE && stack.node >= query->volume.names->nodes.n))
         return r ?: -EBADMSG;
 
-    if (recall->n_hits++ % HITS_PER_MEASUREMENT == 0)
+    if (query->n_hits % HITS_PER_MEASUREMENT == 1)
         recall->size_bytes = profile_size_bytes(query->profile);
     if (recall->size_bytes >= query->memory_bytes) {
         stack = (ProfileStack){.node = PROFILE_NONE, .truncation = TRUNCATION_MEMORY, .count = stack.count};

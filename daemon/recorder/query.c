@@ -1,9 +1,13 @@
 #include "daemon/recorder/query.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "daemon/recorder/policy.h"
 
 /* A slice ends a moment after the round time at which it should, and does not count for that moment. */
 #define OVERLAP_MIN_PART 20
+/* A user chooses both its subjects and the target that they are matched with, and so what a volume costs. */
+#define STEP_NS (20 * NS_PER_MS)
+#define VOLUME_NOTES_MAX 256
 
 /* What has been found of one subject. It holds for one run. */
 typedef struct Standing {
@@ -13,6 +17,7 @@ typedef struct Standing {
 } Standing;
 
 static void leave_volume(Query *query) {
+    query->next_piece = 0;
     volume_deinit(&query->volume);
     vec_deinit(&query->notes);
     vec_deinit(&query->standings);
@@ -149,10 +154,14 @@ static int take_count(Query *query, const Slice *slice, const Count *count) {
     if (cpus->n && !u32_vec_contains(cpus, count->cpu))
         return 0;
     query->n_withheld += standing->finding == FINDING_WITHHELD ? count->n : 0;
-    return standing->finding == FINDING_SHOWN ? query->kind->count(query, &hit) : 0;
+    if (standing->finding != FINDING_SHOWN)
+        return 0;
+    query->n_hits++;
+    return query->kind->count(query, &hit);
 }
 
 static int read_counts(Query *query, const Slice *slice, Cursor bytes) {
+    uint64_t n_hits_before = query->n_hits;
     ProfileString note;
     Counts counts;
     Count count;
@@ -162,46 +171,73 @@ static int read_counts(Query *query, const Slice *slice, Cursor bytes) {
             return -ENOMEM;
 
     int r = counts_init(&counts, bytes);
-    while (r >= 0 && (r = counts_next_note(&counts, &note)) > 0)
-        r = u32_vec_contains(&query->notes, note) ? 0 : VEC_PUSH(&query->notes, note);
     while (r >= 0 && (r = counts_next(&counts, &query->volume, &count)) > 0)
         r = take_count(query, slice, &count);
+    while (r >= 0 && query->n_hits > n_hits_before && query->notes.n < VOLUME_NOTES_MAX &&
+           (r = counts_next_note(&counts, &note)) > 0)
+        r = u32_vec_contains(&query->notes, note) ? 0 : VEC_PUSH(&query->notes, note);
     return r;
 }
 
-#define PIECES_OF_VOLUME " FROM pieces WHERE id >= ?1 << ?2 AND id < (?1 + 1) << ?2 ORDER BY id"
+#define FROM_PIECES " FROM pieces WHERE id BETWEEN ? AND ? ORDER BY id"
 
 int query_need_names(Query *query) {
     if (query->volume.names)
         return 0;
 
     _cleanup_(rows_deinit) Rows rows =
-        SQL_SELECT(&query->storage->database, "SELECT slice, names" PIECES_OF_VOLUME,
-                   NUMBER(query->volume_id), NUMBER(PIECE_BITS));
+        SQL_SELECT(&query->storage->database, "SELECT slice, names" FROM_PIECES, NUMBER(query->first_piece),
+                   NUMBER(query->last_piece));
     int r = 0;
     while (r >= 0 && rows_next(&rows) && rows_number(&rows, 0) <= last_slice(query))
         r = volume_read_names(&query->volume, rows_blob(&rows, 1));
     return r < 0 ? r : query->volume.names ? query->storage->database.error : -EBADMSG;
 }
 
-static int read_volume(Query *query) {
-    query->volume_id = (int64_t)query->volumes.items[--query->volumes.n];
+/* Pieces that are added from now on are left out: they need names that may have been read by then. */
+static void enter_volume(Query *query) {
+    query->first_piece = query->next_piece = query->volumes.items[--query->volumes.n] << PIECE_BITS;
+    query->last_piece =
+        (uint64_t)SQL_RUN(&query->storage->database, "SELECT max(id) FROM pieces WHERE id BETWEEN ? AND ?",
+                          NUMBER(query->first_piece), NUMBER(query->first_piece + (1U << PIECE_BITS) - 1));
+}
 
+/* Returns 1 if its time ran out. A volume that has been dropped meanwhile just ends. */
+static int read_pieces(Query *query) {
+    uint64_t deadline_ns = monotonic_ns() + STEP_NS;
     _cleanup_(rows_deinit) Rows rows =
-        SQL_SELECT(&query->storage->database, "SELECT slice, subjects, counts" PIECES_OF_VOLUME,
-                   NUMBER(query->volume_id), NUMBER(PIECE_BITS));
+        SQL_SELECT(&query->storage->database, "SELECT slice, subjects, counts, id" FROM_PIECES,
+                   NUMBER(query->next_piece), NUMBER(query->last_piece));
     int r = 0;
+
     while (r >= 0 && rows_next(&rows) && rows_number(&rows, 0) <= last_slice(query)) {
         const Slice *slice = VEC_SEARCH(&query->slices, &(int64_t){rows_number(&rows, 0)}, compare_ids);
 
+        query->next_piece = (uint64_t)rows_number(&rows, 3) + 1;
         r = volume_read_subjects(&query->volume, rows_blob(&rows, 1));
         if (r >= 0 && slice)
             r = read_counts(query, slice, rows_blob(&rows, 2));
+        if (r >= 0 && monotonic_ns() >= deadline_ns)
+            return 1;
     }
-    if (r >= 0 && query->kind->end_volume)
+    return MIN(r, 0);
+}
+
+static int read_volume(Query *query) {
+    if (!query->next_piece)
+        enter_volume(query);
+
+    int r = read_pieces(query);
+    if (r != 0)
+        return r;
+    if (query->kind->end_volume)
         r = query->kind->end_volume(query);
     leave_volume(query);
     return r;
+}
+
+static bool has_more_to_read(const Query *query) {
+    return query->next_piece || query->volumes.n;
 }
 
 /* Last, since a volume may also have been dropped between two steps. */
@@ -223,9 +259,9 @@ static int advance(Query *query) {
     else if (!streq(query->store_id, query->storage->id))
         return refuse(&query->refusal, "NoHistory",
                       "The recorder's store was replaced meanwhile. Ask again.");
-    if (r >= 0 && query->volumes.n)
+    if (r >= 0 && has_more_to_read(query))
         r = read_volume(query);
-    return r < 0 ? r : query->volumes.n ? 1 : end(query);
+    return r < 0 ? r : has_more_to_read(query) ? 1 : end(query);
 }
 
 int query_step(Query *query, Storage *storage) {

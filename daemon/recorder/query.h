@@ -1,6 +1,5 @@
-/* A question to the store. It finds the slices, then goes through the volumes, the newest first and one in
- * each step, and hands the counts that its reader may see to its kind. The steps run on the keeper's thread.
- */
+/* A question to the store. It finds the slices, then goes through the volumes, the newest first, and hands
+ * the counts that its reader may see to its kind. It does so in short steps, on the keeper's thread. */
 #pragma once
 
 #include "daemon/recorder/reader.h"
@@ -64,12 +63,12 @@ struct Query {
     VEC(Run) runs;
     VEC(Slice) slices;    /* oldest first */
     int64_t last_dropped; /* up to this slice, the reader may lack samples; known at the end */
-    uint64_t n_withheld;
+    uint64_t n_hits, n_withheld;
     U64Vec volumes; /* those still to be read */
 
-    int64_t volume_id;
+    uint64_t first_piece, last_piece, next_piece; /* of the volume at hand; the third is 0 without one */
     Volume volume;
-    U32Vec notes; /* of its pieces in the span, as strings among its names */
+    U32Vec notes; /* of its pieces with a hit, as strings among its names */
     VEC(struct Standing) standings;
 };
 

@@ -10,7 +10,6 @@
 #include "daemon/session/target.h"
 
 typedef enum Finding {
-
     FINDING_OTHER,
     FINDING_WITHHELD, /* the caller's own, but closed to it */
     FINDING_SHOWN,
@@ -32,7 +31,7 @@ typedef struct Reader {
     uint64_t init_start_ns;
 } Reader;
 
-/* The reader starts zeroed. */
+/* Fills in the first group. The reader starts zeroed. */
 int reader_init(Reader *reader, Viewer *viewer, const Config *config);
 void reader_deinit(Reader *reader);
 

@@ -13,8 +13,9 @@
 #define FLUSH_POLL_NS (5 * NS_PER_MS)
 /* While nothing is recorded, what was still expires. */
 #define IDLE_INTERVAL_NS NS_PER_MINUTE
-/* Batches that a disk which does not answer can make us hold. */
-#define BACKLOG_MAX 32
+/* Batches that a disk which does not answer can make us hold. It is more than can queue up behind one that
+ * waits for its names, even with the shortest slices: those are all posted at once. */
+#define BACKLOG_MAX 64
 
 /* A batch, from its first sample until it is on disk. */
 typedef struct Load {
@@ -38,6 +39,7 @@ struct Recorder {
 
     uint32_t frequency; /* 0 while it holds no lane */
     unsigned lane;
+    uint64_t sampling_since_ns, policy_since_ns;
     Load *current; /* NULL while it does not sample */
     List naming;   /* oldest first */
     size_t n_posted;
@@ -45,7 +47,7 @@ struct Recorder {
 
     struct event *slice_timer, *flush_timer;
     List flush_waiters;
-    uint64_t flush_asked_ns, flush_allowed_ns;
+    uint64_t flush_asked_ns, flush_deadline_ns, flush_allowed_ns;
 };
 
 DEFINE_CLEANUP(Recorder *, recorder_free);
@@ -141,14 +143,32 @@ static void measure(Load *load, const Load *next) {
     batch->duration_us = passed_us < awake_us + NS_PER_SEC / NS_PER_US ? passed_us : awake_us;
 }
 
+static bool have_same_policy(const Load *load, const Load *other) {
+    const Buffer *a = &load->harvest.batch.conditions.policy, *b = &other->harvest.batch.conditions.policy;
+
+    return a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
+}
+
+/* They go on when the newest batch has been posted. */
+static void release_flush_waiters(Recorder *recorder) {
+    if (!recorder->naming.last)
+        waiters_wake(&recorder->flush_waiters);
+    else
+        LIST_FOREACH(Waiter, waiter, &recorder->flush_waiters, link)
+            waiter_wait(waiter, &CONTAINER_OF(recorder->naming.last, Load, link)->waiters);
+}
+
 /* Ends the current batch, if there is one, and begins the next if it holds a lane. */
 static void cut(Recorder *recorder, bool ends_slice) {
-    collector_drain(recorder->sessions->collector);
-
+    uint64_t drained_ns = collector_drain(recorder->sessions->collector);
     Load *load = recorder->current;
+
     recorder->current = recorder->frequency ? load_new(recorder) : NULL;
+    if (load && recorder->current && !have_same_policy(load, recorder->current))
+        recorder->policy_since_ns = drained_ns;
     if (!load) {
-        waiters_wake(&recorder->flush_waiters);
+        recorder->sampling_since_ns = drained_ns;
+        release_flush_waiters(recorder);
         return;
     }
 
@@ -159,11 +179,10 @@ static void cut(Recorder *recorder, bool ends_slice) {
     batch->n_throttled = recorder->tap.n_throttled;
     recorder->tap.n_lost = recorder->tap.n_throttled = 0;
 
+    list_append(&recorder->naming, &load->link);
     /* A slice that ends meanwhile does not end the wait for samples. */
     if (!evtimer_pending(recorder->flush_timer, NULL))
-        LIST_FOREACH(Waiter, waiter, &recorder->flush_waiters, link)
-            waiter_wait(waiter, &load->waiters);
-    list_append(&recorder->naming, &load->link);
+        release_flush_waiters(recorder);
     if (harvest_cut(&load->harvest))
         on_named(&load->harvest);
 }
@@ -171,7 +190,11 @@ static void cut(Recorder *recorder, bool ends_slice) {
 static void take(Tap *tap, const Stack *stack, const Process *process, const Identity *identity) {
     Recorder *recorder = CONTAINER_OF(tap, Recorder, tap);
 
-    if (recorder->current && harvest_add(&recorder->current->harvest, stack, process, identity) < 0)
+    if (!recorder->current || stack->time_ns < recorder->sampling_since_ns)
+        return;
+    /* A sample that has waited across a change of the rules must not be stored under the new ones. */
+    if (stack->time_ns < recorder->policy_since_ns ||
+        harvest_add(&recorder->current->harvest, stack, process, identity) < 0)
         tap->n_lost++;
 }
 
@@ -269,7 +292,7 @@ static void on_flush_timer(int fd, short what, void *userdata) {
     uint64_t now_ns = monotonic_ns();
 
     if (pipeline_owes_tap(recorder->pipeline, recorder->flush_asked_ns) &&
-        now_ns < recorder->flush_asked_ns + FLUSH_PATIENCE_NS)
+        now_ns < recorder->flush_deadline_ns)
         arm(recorder->flush_timer, FLUSH_POLL_NS);
     else if (recorder->closing)
         next_slice(recorder);
@@ -279,11 +302,13 @@ static void on_flush_timer(int fd, short what, void *userdata) {
     }
 }
 
+/* A later request adds to the samples that are waited for, but not to the time. */
 static void request_flush(Recorder *recorder) {
-    if (evtimer_pending(recorder->flush_timer, NULL))
-        return;
-
     uint64_t now_ns = recorder->flush_asked_ns = collector_drain(recorder->sessions->collector);
+
+    if (evtimer_pending(recorder->flush_timer, NULL) && !recorder->closing)
+        return;
+    recorder->flush_deadline_ns = now_ns + FLUSH_PATIENCE_NS;
     arm(recorder->flush_timer, recorder->closing ? 0 : MAX(recorder->flush_allowed_ns, now_ns) - now_ns);
 }
 
@@ -298,6 +323,8 @@ bool recorder_flush(Recorder *recorder, uint64_t until_us, Waiter *waiter) {
 
 void recorder_close(Recorder *recorder) {
     recorder->closing = true;
+    /* It would end the last slice without the samples that still wait. */
+    evtimer_del(recorder->slice_timer);
     if (recorder->current)
         request_flush(recorder);
 }

@@ -1,7 +1,8 @@
 /* The recorder, as the event loop sees it: samples every task, cuts time into slices, and hands each to the
  * keeper once it has been named. Slices end when the wall clock passes a multiple of their length.
  *
- * A sample belongs to the slice in which it was counted. That is a later one if it had to wait for a file. */
+ * A sample belongs to the slice in which it was counted. That is a later one if it had to wait for a file;
+ * if the access rules have changed meanwhile, it counts as lost. */
 #pragma once
 
 #include "daemon/recorder/keeper.h"

@@ -11,7 +11,10 @@
 #include "daemon/recorder/storage.h"
 
 #define APPLICATION_ID 0x70726664 /* "prfd" */
-/* In SQLite's header, each big-endian. */
+/* In SQLite's header. */
+#define HEADER_BYTES 100
+#define HEADER_FORMAT_OFFSET 18
+#define HEADER_FORMAT_MAX 2
 #define HEADER_VERSION_OFFSET 60
 #define HEADER_APPLICATION_OFFSET 68
 #define CACHE_KIB 256
@@ -136,7 +139,6 @@ uint64_t storage_file_bytes(const Storage *storage, const char *suffix) {
 }
 
 void storage_measure(Storage *storage) {
-
     storage->status.size_bytes = storage->status.oldest_us = 0;
     ARRAY_FOREACH(suffix, suffixes)
         storage->status.size_bytes += storage_file_bytes(storage, *suffix);
@@ -209,16 +211,29 @@ int storage_settle(Storage *storage) {
     return error;
 }
 
-/* Before SQLite has the file, since even reading makes files beside it. Also makes it, for root's eyes only.
- */
-static int check_header(const char *path) {
-    _cleanup_(closep) int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
-    uint32_t version = 0, application = 0;
+static uint32_t header_number(const uint8_t *at) {
+    Cursor bytes = cursor_of(at, sizeof(uint32_t));
 
-    if (fd < 0 || pread(fd, &version, sizeof(version), HEADER_VERSION_OFFSET) < 0 ||
-        pread(fd, &application, sizeof(application), HEADER_APPLICATION_OFFSET) < 0)
+    return be32toh(cursor_u32(&bytes));
+}
+
+/* Before SQLite has the file, since even reading makes files beside it. Also makes it, for root's eyes only.
+ * SQLite would overwrite a file of one byte, delete the log of an empty one, and take an unknown format for
+ * read-only. */
+static int check_header(const Storage *storage, const char *path) {
+    bool had_log = storage_exists(storage->directory) && storage_file_bytes(storage, "-wal") > 0;
+    _cleanup_(closep) int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
+    uint8_t header[HEADER_BYTES];
+
+    ssize_t size = fd < 0 ? -1 : read(fd, header, sizeof(header));
+    if (size < 0)
         return -errno;
-    return be32toh(application) == APPLICATION_ID && be32toh(version) > STORAGE_VERSION ? -EPROTO : 0;
+    if (size < HEADER_BYTES)
+        return size > 0 || had_log ? -EBADMSG : 0;
+    if (header_number(header + HEADER_APPLICATION_OFFSET) == APPLICATION_ID &&
+        header_number(header + HEADER_VERSION_OFFSET) > STORAGE_VERSION)
+        return -EPROTO;
+    return header[HEADER_FORMAT_OFFSET] > HEADER_FORMAT_MAX ? -EBADMSG : 0;
 }
 
 static void check_contents(Storage *storage) {
@@ -250,7 +265,7 @@ static int try_open(Storage *storage) {
     Path path = path_of(storage->directory, "", "");
     Database *database = &storage->database;
 
-    int r = check_header(path.text);
+    int r = check_header(storage, path.text);
     if (r < 0)
         return r;
 

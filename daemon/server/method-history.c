@@ -83,9 +83,22 @@ static void on_answered(Errand *errand) {
     }
 }
 
+/* The caller's rights are those of this moment, not of the call's: a client can put off its turn at will. */
 static void post(Waiter *waiter) {
     Inquiry *inquiry = CONTAINER_OF(waiter, Inquiry, flush);
+    const Config *config = inquiry->call->profiler->config;
+    Query *query = inquiry->query;
 
+    int r = reader_init(&query->reader, inquiry->call->viewer, config);
+    if (r < 0) {
+        call_fail_errno(inquiry->call, r);
+        return;
+    }
+
+    /* A user has two answers at a time. */
+    query->memory_bytes =
+        (query->reader.whole_host ? config->sessions_bytes : config->user_sessions_bytes) / 2;
+    query->slice_us = config->slice_ns / NS_PER_US;
     inquiry->is_posted = true;
     keeper_post(recorder_keeper(inquiry->call->profiler->recorder), &inquiry->errand);
 }
@@ -122,10 +135,11 @@ static void on_identified(void *userdata, Reply *reply) {
 static int identify(Inquiry *inquiry) {
     _cleanup_(buffer_deinit) Buffer payload = {};
     const Reader *reader = &inquiry->query->reader;
-    JobRequest request = {
-        OPENER_IDENTIFY, ACCOUNT_REQUESTS(reader->viewer->account), 0, &payload, {}, on_identified, inquiry};
+    const Viewer *viewer = inquiry->call->viewer;
+    JobRequest request = {OPENER_IDENTIFY, ACCOUNT_REQUESTS(viewer->account), 0, &payload, {}, on_identified,
+                          inquiry};
 
-    buffer_put_u32(&payload, reader->viewer->pid_ns);
+    buffer_put_u32(&payload, viewer->pid_ns);
     buffer_put_u32(&payload, 1);
     buffer_put(&payload, reader->parents.items, VEC_BYTES(&reader->parents));
     return pool_submit(inquiry->call->profiler->openers, &request, &inquiry->job);
@@ -188,7 +202,6 @@ static int read_span(const Call *call, Query *query, Refusal *refusal) {
 
 /* Takes over the query, which is NULL if memory is out. */
 static void inquire(Call *call, Query *query) {
-    const Config *config = call->profiler->config;
     Inquiry *inquiry = query ? malloc(sizeof(*inquiry)) : NULL;
     Refusal refusal;
 
@@ -207,18 +220,11 @@ static void inquire(Call *call, Query *query) {
 
     int r = check_access(call, &refusal);
     if (r >= 0)
-        r = reader_init(&query->reader, call->viewer, config);
-    if (r >= 0)
         r = read_target(call, &query->reader, &refusal);
     if (r >= 0)
         r = read_span(call, query, &refusal);
     if (r < 0)
         fail(call, r, &refusal);
-
-    /* A user has two answers at a time. */
-    query->memory_bytes =
-        (query->reader.whole_host ? config->sessions_bytes : config->user_sessions_bytes) / 2;
-    query->slice_us = config->slice_ns / NS_PER_US;
 }
 
 void method_recall(Call *call) {

@@ -3,7 +3,6 @@
 
 /* Until it is stored a slice can be lost, and one user's stalled file must not keep the others' that long. */
 #define NAMES_PATIENCE_NS (3 * NS_PER_SEC)
-#define ANCESTORS_MAX 64
 #define PID_TEXT_MAX_BYTES 11
 
 typedef struct Plot {
@@ -54,22 +53,22 @@ static Plot *plot_new(Harvest *harvest, uint32_t account) {
     return TAKE_PTR(plot);
 }
 
-static int add_subject(Plot *plot, const Stack *stack, const Process *process, const Identity *identity,
-                       uint32_t *ret) {
-    char ancestors[ANCESTORS_MAX * PID_TEXT_MAX_BYTES + 2] = " ", *at = ancestors + 1;
+static int add_subject(Plot *plot, const Stack *stack, const Provenance *provenance, uint32_t *ret) {
+    char ancestors[TAP_ANCESTORS_MAX * PID_TEXT_MAX_BYTES + 2] = " ", *at = ancestors + 1;
     const char *texts[] = {stack->process_comm, stack->thread_comm, stack->unit, stack->cgroup, ancestors};
-    Subject subject = {process->start_ns, *identity, stack->pid, stack->tid, stack->uid, {}};
+    Subject subject = {
+        provenance->process->start_ns, *provenance->identity, stack->pid, stack->tid, stack->uid, {}};
 
     subject.identity.cgroup_id = 0;
-    for (size_t i = 0; i < ANCESTORS_MAX && process && process->parent_pid; i++) {
-        at += sprintf(at, "%u ", process->parent_pid);
-        process = model_parent(plot->harvest->sessions->model, process);
-    }
+    for (size_t i = 0; i < provenance->n_ancestors; i++)
+        at += sprintf(at, "%u ", provenance->ancestors[i]);
     return subjects_add(&plot->share.subjects, &subject, texts, ret);
 }
 
-int harvest_add(Harvest *harvest, const Stack *stack, const Process *process, const Identity *identity) {
-    uint32_t account = identity_account(identity->flags & IDENTITY_KNOWN ? identity : &process->identity);
+int harvest_add(Harvest *harvest, const Stack *stack, const Provenance *provenance) {
+    const Identity *identity = provenance->identity;
+    uint32_t account =
+        identity_account(identity->flags & IDENTITY_KNOWN ? identity : &provenance->process->identity);
     Plot *plot = idmap_get(&harvest->plots, account) ?: plot_new(harvest, account);
     Stack numbered = {.time_ns = stack->time_ns,
                       .pid = stack->cpu,
@@ -85,8 +84,7 @@ int harvest_add(Harvest *harvest, const Stack *stack, const Process *process, co
         return -ENOMEM;
 
     Tally *tally = plot->tally;
-    if (tally->size_bytes < tally->limit_bytes &&
-        add_subject(plot, stack, process, identity, &numbered.tid) < 0)
+    if (tally->size_bytes < tally->limit_bytes && add_subject(plot, stack, provenance, &numbered.tid) < 0)
         return -ENOMEM;
 
     int r = tally_add(tally, &numbered);

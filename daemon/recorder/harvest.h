@@ -24,7 +24,7 @@ struct Harvest {
 /* Leaves the batch. */
 void harvest_deinit(Harvest *harvest);
 
-int harvest_add(Harvest *harvest, const Stack *stack, const Process *process, const Identity *identity);
+int harvest_add(Harvest *harvest, const Stack *stack, const Provenance *provenance);
 
 /* Both return whether the batch is complete. The second goes without the names that are not yet known. */
 bool harvest_cut(Harvest *harvest);

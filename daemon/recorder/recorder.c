@@ -187,14 +187,14 @@ static void cut(Recorder *recorder, bool ends_slice) {
         on_named(&load->harvest);
 }
 
-static void take(Tap *tap, const Stack *stack, const Process *process, const Identity *identity) {
+static void take(Tap *tap, const Stack *stack, const Provenance *provenance) {
     Recorder *recorder = CONTAINER_OF(tap, Recorder, tap);
 
     if (!recorder->current || stack->time_ns < recorder->sampling_since_ns)
         return;
     /* A sample that has waited across a change of the rules must not be stored under the new ones. */
     if (stack->time_ns < recorder->policy_since_ns ||
-        harvest_add(&recorder->current->harvest, stack, process, identity) < 0)
+        harvest_add(&recorder->current->harvest, stack, provenance) < 0)
         tap->n_lost++;
 }
 

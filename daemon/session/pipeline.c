@@ -18,6 +18,8 @@ typedef struct Passage {
     Session **takers; /* NULL for one that has dropped out */
     size_t n_takers;
     bool is_tapped;
+    const uint32_t *ancestors;
+    size_t n_ancestors;
 
     Waiter waiter;
     Link link;
@@ -203,7 +205,9 @@ static void feed_tap(const Passage *passage, const Cgroup *cgroup, const Frame *
     Tap *tap = passage->pipeline->tap;
 
     if (tap)
-        tap->take(tap, &stack, passage->sighting.process, &passage->sample.identity);
+        tap->take(tap, &stack,
+                  &(Provenance){passage->sighting.process, &passage->sample.identity, passage->ancestors,
+                                passage->n_ancestors});
 }
 
 /* Returns false if the waiter now waits. */
@@ -294,7 +298,8 @@ static int make_wait(Passage *passage) {
     Pipeline *pipeline = passage->pipeline;
     size_t size = sizeof(Passage) + passage->n_takers * sizeof(Session *) +
                   user->n_pieces * sizeof(StackPiece) + user->n_links * sizeof(FrameLink) +
-                  passage->sample.n_kernel_frames * sizeof(uint64_t);
+                  passage->sample.n_kernel_frames * sizeof(uint64_t) +
+                  passage->n_ancestors * sizeof(uint32_t);
     List *awaited = passage->waiter.list;
 
     waiter_cancel(&passage->waiter);
@@ -320,6 +325,7 @@ static int make_wait(Passage *passage) {
     copy->sample.user.links = append(&at, user->links, user->n_links * sizeof(FrameLink));
     copy->sample.kernel_frames =
         append(&at, passage->sample.kernel_frames, passage->sample.n_kernel_frames * sizeof(uint64_t));
+    copy->ancestors = append(&at, passage->ancestors, passage->n_ancestors * sizeof(uint32_t));
     copy->sample.user.pieces = pieces;
     for (size_t i = 0; i < user->n_pieces; i++)
         pieces[i].bytes = append(&at, pieces[i].bytes, pieces[i].size);
@@ -345,6 +351,16 @@ static void find_takers(Pipeline *pipeline, const Process *process, const Record
         if (is_sampling(session, UINT64_C(1) << record->sample.lane, record->time_ns) &&
             target_matches(&session->target, process, record) && VEC_PUSH(&pipeline->takers, session) < 0)
             session->n_lost++;
+}
+
+/* At once, since the model may have forgotten some by the time that a waiting sample is counted. */
+static size_t find_ancestors(Pipeline *pipeline, const Process *process) {
+    size_t n = 0;
+
+    for (; n < TAP_ANCESTORS_MAX && process && process->parent_pid;
+         process = model_parent(pipeline->sessions->model, process))
+        pipeline->ancestors[n++] = process->parent_pid;
+    return n;
 }
 
 static void apply_sample(Pipeline *pipeline, const Record *record) {
@@ -377,6 +393,8 @@ static void apply_sample(Pipeline *pipeline, const Record *record) {
         .takers = pipeline->takers.items,
         .n_takers = pipeline->takers.n,
         .is_tapped = is_tapped,
+        .ancestors = pipeline->ancestors,
+        .n_ancestors = is_tapped ? find_ancestors(pipeline, process) : 0,
         .waiter.wake = on_woken,
     };
     text_copy(passage.process_comm, COMM_SIZE, process->comm);

@@ -15,10 +15,20 @@ typedef enum LossCause {
     LOSS_CAUSE_COUNT,
 } LossCause;
 
+#define TAP_ANCESTORS_MAX 64
+
+/* Whose a sample is, as of the time when it was taken. */
+typedef struct Provenance {
+    const Process *process;
+    const Identity *identity;
+    const uint32_t *ancestors; /* their pids, the parent's first */
+    size_t n_ancestors;
+} Provenance;
+
 /* Takes every sample of its lanes, whoever may see it. */
 typedef struct Tap {
     uint64_t lanes;
-    void (*take)(struct Tap *tap, const Stack *stack, const Process *process, const Identity *identity);
+    void (*take)(struct Tap *tap, const Stack *stack, const Provenance *provenance);
     uint64_t n_lost, n_throttled;
 } Tap;
 
@@ -33,6 +43,7 @@ typedef struct Pipeline {
     Quota waiting_bytes;
     VEC(Session *) takers;
     Frame frames[STACK_FRAMES_MAX];
+    uint32_t ancestors[TAP_ANCESTORS_MAX];
 
     uint64_t losses[LOSS_CAUSE_COUNT], last_loss_ns;
     uint64_t truncations[TRUNCATION_COUNT];

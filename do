@@ -27,7 +27,7 @@ FUZZ_PACKAGES=(libclang-rt-dev)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
 TEST_PROGRAMS=(tests/unit/unit-tests tests/unit/daemon-tests tests/unit/client/client-tests tests/system/system-tests)
-TEST_PROGRAMS+=(tests/system/fault-tests)
+TEST_PROGRAMS+=(tests/system/fault-tests tests/system/recorder-tests)
 
 # Of the two tests that TEST_BOTH makes in these suites, each build runs one. The sanitizers get perf, under which the
 # daemon does what the kernel otherwise does. Criterion aborts on a pattern that is long enough to name each test.
@@ -235,6 +235,9 @@ run_tests() {
     [[ $program != */system/* ]] || run=(as_root)
     # These mostly wait, for time-outs and for memory to return.
     [[ $program != */fault-tests ]] || set -- --jobs 6 "$@"
+    # Sanitized daemons that all sample each other take minutes. These tests are the ones about lifetimes.
+    [[ $program != build-sanitized/*/recorder-tests || $* == *--filter* ]] ||
+        set -- --jobs 1 --filter 'recorder*/@(clients_may_leave|sigterm*bpf|log_of)*' "$@"
     [[ $* == *--filter* || ! ${LEFT_OUT[$program]-} ]] || set -- --filter "!(${LEFT_OUT[$program]})" "$@"
     rm -f "$tap"
     touch "$tap"

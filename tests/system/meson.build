@@ -71,3 +71,19 @@ fault_tests = executable('fault-tests',
 
 # They mostly wait, for time-outs and for memory to return.
 test('faults', fault_tests, args: ['--jobs', '6'], depends: system_programs, is_parallel: false, timeout: 900)
+
+# A program of their own, since their daemons sample every task on the machine.
+recorder_tests = executable('recorder-tests',
+  'harness/recording.c',
+  'test-recorder.c',
+  'test-recorder-access.c',
+  'test-recorder-faults.c',
+  'test-recorder-limits.c',
+  objects: system_tests.extract_objects(
+    'harness/cgroup.c', 'harness/connection.c', 'harness/daemon.c', 'harness/fixture.c', 'harness/folded.c',
+    'harness/kernel.c', 'harness/process.c', 'harness/profctl.c', 'harness/turncoat.c', 'harness/workload.c',
+  ),
+  dependencies: [proto_dep, criterion_dep, dependency('sqlite3')],
+)
+
+test('recorder', recorder_tests, args: ['--jobs', '2'], depends: system_programs, is_parallel: false, timeout: 900)

@@ -75,3 +75,5 @@ workloads += executable('turncoat', 'turncoat.c', 'burn.c',
   include_directories: top_include,
   override_options: workload_options,
 )
+
+workloads += shared_module('shifted-clock', 'shifted-clock.c', override_options: workload_options)

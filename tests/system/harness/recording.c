@@ -1,0 +1,93 @@
+#include "tests/system/harness/recording.h"
+
+#include <sqlite3.h>
+
+uint64_t recalled_samples(User user, const char *function) {
+    Process *report = recall_run(user, "--format", "folded");
+
+    return report->status == 0 ? folded_with_frame(folded_parse(report->out), function)->samples : 0;
+}
+
+void await_recalled(User user, const char *function) {
+    AWAIT(recalled_samples(user, function) >= BURST_MIN_SAMPLES, "%s in the history", function);
+}
+
+Workload *record_burst(User user, const char *scenario) {
+    Workload *workload = workload_start(user, scenario, BURST_MS);
+    char *function = text_of("work_%s", scenario);
+
+    for (char *dash = function; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    workload_run(workload);
+    await_recalled(user, function);
+    return workload;
+}
+
+static json_object *call_once(const char *method) {
+    Connection *connection = connection_open(ROOT);
+    json_object *reply = connection_call(connection, text_of("io.profd.profiler.%s", method), "{}");
+
+    connection_close(connection);
+    return reply;
+}
+
+static json_object *status_part(const char *key) {
+    return json_get(json_get(call_once("GetStatus"), "status"), key);
+}
+
+json_object *recorder_status(void) {
+    return status_part("recorder");
+}
+
+const char *recorder_problems(void) {
+    return json_object_to_json_string_ext(status_part("problems"), JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
+void await_recorder_state(const char *state) {
+    AWAIT(streq(json_get_string(recorder_status(), "state"), state), "the recorder to be %s", state);
+}
+
+json_object *slices_list(void) {
+    return json_get(call_once("ListSlices"), "slices");
+}
+
+uint64_t slices_newest(void) {
+    return json_get_u64(json_object_array_get_idx(slices_list(), 0), "id");
+}
+
+void await_slices(uint64_t n) {
+    uint64_t wanted = slices_newest() + n;
+
+    AWAIT(slices_newest() >= wanted, "slice %" PRIu64, wanted);
+}
+
+/* The daemon's MaxSize tells which config it has. */
+void daemon_reload(const char *config) {
+    uint64_t mark = json_get_u64(recorder_status(), "max_bytes") + KIB;
+
+    write_text(temp_path("profd.conf"),
+               text_of("[Daemon]\nSampler=%s\n%s\n[Recorder]\nMaxSize=%" PRIu64 "K\n", daemon_sampler(),
+                       config, mark / KIB));
+    CHECK(kill(daemon_process()->pid, SIGHUP) == 0, "Cannot signal the daemon: %m");
+    AWAIT(json_get_u64(recorder_status(), "max_bytes") == mark, "the reload");
+}
+
+const char *store_path(const char *suffix) {
+    return temp_path(text_of("state/history.db%s", suffix));
+}
+
+static int keep_first_value(void *ret, int n_columns, char **values, char **names) {
+    *(int64_t *)ret = values[0] ? strtoll(values[0], NULL, 10) : 0;
+    return 0;
+}
+
+int64_t store_sql(const char *sql) {
+    sqlite3 *database;
+    int64_t value = 0;
+
+    CHECK(sqlite3_open_v2(store_path(""), &database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK &&
+              sqlite3_exec(database, sql, keep_first_value, &value, NULL) == SQLITE_OK,
+          "Cannot run %s: %s", sql, sqlite3_errmsg(database));
+    sqlite3_close(database);
+    return value;
+}

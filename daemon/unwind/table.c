@@ -8,6 +8,17 @@
 #define CACHE_SLOTS_MAX 2048
 #define ROWS_PER_CACHE_SLOT 16
 #define PAGE_BYTES_MIN 4096
+#define KEYS_PER_BUCKET 8
+
+/* Ascending keys, and where those of each stretch of addresses begin. At a low rate every step of a search
+ * misses the CPU's caches, and this leaves two or three steps. */
+typedef struct KeyIndex {
+    const uint32_t *keys;
+    size_t n_keys, stride; /* in words */
+    unsigned shift;
+    size_t n_buckets;
+    uint32_t *n_before; /* for each bucket, and for the end of the last */
+} KeyIndex;
 
 struct UnwindTable {
     TableHeader header;
@@ -18,6 +29,8 @@ struct UnwindTable {
     const Location *saves;
     const uint8_t *expressions;
 
+    KeyIndex row_index, function_index;
+
     /* Direct-mapped. A slot holds an offset plus one, so that a zeroed one matches nothing. */
     TableRow *cache;
     size_t n_cache_slots;
@@ -27,6 +40,41 @@ struct UnwindTable {
 };
 
 static const Rule no_rule = {.kind = RULE_NONE};
+
+static int key_index_init(KeyIndex *index, const uint32_t *keys, size_t n_keys, size_t stride) {
+    uint64_t last = n_keys ? keys[(n_keys - 1) * stride] : 0;
+    unsigned shift = 0;
+
+    while (last >> shift > n_keys / KEYS_PER_BUCKET)
+        shift++;
+    *index = (KeyIndex){keys, n_keys, stride, shift, (last >> shift) + 1, NULL};
+    index->n_before = calloc(index->n_buckets + 1, sizeof(uint32_t));
+    if (!index->n_before)
+        return -ENOMEM;
+
+    for (size_t bucket = 1, n = 0; bucket <= index->n_buckets; bucket++) {
+        while (n < n_keys && (uint64_t)keys[n * stride] >> shift < bucket)
+            n++;
+        index->n_before[bucket] = (uint32_t)n;
+    }
+    return 0;
+}
+
+/* How many of the keys are at most the given one. */
+static size_t key_index_count(const KeyIndex *index, uint32_t key) {
+    size_t bucket = (uint64_t)key >> index->shift;
+
+    if (bucket >= index->n_buckets)
+        return index->n_keys;
+
+    size_t low = index->n_before[bucket], n = index->n_before[bucket + 1] - low;
+    while (n > 1) {
+        size_t half = n / 2;
+        low += index->keys[(low + half) * index->stride] <= key ? half : 0;
+        n -= half;
+    }
+    return low + (n && index->keys[low * index->stride] <= key);
+}
 
 static bool table_split(UnwindTable *table) {
     Cursor cursor = cursor_of(table->bytes, table->size);
@@ -94,7 +142,10 @@ int unwind_table_new(const void *bytes, size_t size, UnwindTable **ret) {
     while (table->n_cache_slots < MIN(CACHE_SLOTS_MAX, table->header.n_rows / ROWS_PER_CACHE_SLOT))
         table->n_cache_slots *= 2;
     table->cache = calloc(table->n_cache_slots, sizeof(*table->cache));
-    if (!table->cache)
+    if (!table->cache ||
+        key_index_init(&table->row_index, (const uint32_t *)table->rows, table->header.n_rows,
+                       sizeof(TableRow) / sizeof(uint32_t)) < 0 ||
+        key_index_init(&table->function_index, table->functions, table->header.n_functions, 1) < 0)
         return -ENOMEM;
 
     *ret = TAKE_PTR(table);
@@ -102,13 +153,17 @@ int unwind_table_new(const void *bytes, size_t size, UnwindTable **ret) {
 }
 
 void unwind_table_free(UnwindTable *table) {
-    if (table)
-        free(table->cache);
+    if (!table)
+        return;
+    free(table->row_index.n_before);
+    free(table->function_index.n_before);
+    free(table->cache);
     free(table);
 }
 
 size_t unwind_table_size_bytes(const UnwindTable *table) {
-    return sizeof(*table) + table->size + table->n_cache_slots * sizeof(*table->cache);
+    return sizeof(*table) + table->size + table->n_cache_slots * sizeof(*table->cache) +
+           (table->row_index.n_buckets + table->function_index.n_buckets + 2) * sizeof(uint32_t);
 }
 
 static uint64_t overlap(uint64_t a_start, uint64_t a_end, uint64_t b_start, uint64_t b_end) {
@@ -143,24 +198,11 @@ bool unwind_table_bias(const UnwindTable *table, uint64_t start, uint64_t size, 
     return true;
 }
 
-/* How many of the ascending keys, which lie `stride` words apart, are at most the given one. */
-static size_t count_up_to(const uint32_t *keys, size_t n, size_t stride, uint32_t key) {
-    size_t low = 0;
-
-    while (n > 1) {
-        size_t half = n / 2;
-        low += keys[(low + half) * stride] <= key ? half : 0;
-        n -= half;
-    }
-    return low + (n && keys[low * stride] <= key);
-}
-
 static const TableRow *table_find_row(const UnwindTable *table, uint64_t offset) {
     if (offset >= UINT32_MAX)
         return NULL;
 
-    size_t n = count_up_to((const uint32_t *)table->rows, table->header.n_rows,
-                           sizeof(TableRow) / sizeof(uint32_t), (uint32_t)offset);
+    size_t n = key_index_count(&table->row_index, (uint32_t)offset);
     return n ? &table->rows[n - 1] : NULL;
 }
 
@@ -171,7 +213,7 @@ uint64_t unwind_table_function(const UnwindTable *table, uint64_t address) {
     if (!row || table->rules[row->rule].kind == RULE_NONE)
         return 0;
 
-    size_t n = count_up_to(table->functions, table->header.n_functions, 1, (uint32_t)offset);
+    size_t n = key_index_count(&table->function_index, (uint32_t)offset);
     return n ? table->header.base + table->functions[n - 1] : 0;
 }
 

@@ -41,6 +41,45 @@ Test(unwind_table, segments_that_share_a_page_keep_their_own_bias) {
     cr_expect_eq(bias_of(table, 0x602000, 0x1000, 0x1000), 0);
 }
 
+/* Rows and functions begin at the same offsets, and all rows have a rule. */
+static UnwindTable *table_with_starts(const uint32_t *starts, uint32_t n) {
+    _cleanup_(buffer_deinit) Buffer bytes = {};
+    TableHeader header = {.magic = TABLE_MAGIC, .n_rows = n, .n_functions = n, .n_rules = 2};
+    const Rule rules[] = {{.kind = RULE_ROOT}, {.kind = RULE_ROOT, .flags = 1}};
+    UnwindTable *table;
+
+    buffer_put(&bytes, &header, sizeof(header));
+    for (uint32_t i = 0; i < n; i++)
+        buffer_put(&bytes, &(TableRow){starts[i], i % 2}, sizeof(TableRow));
+    buffer_put(&bytes, starts, n * sizeof(*starts));
+    buffer_put(&bytes, rules, sizeof(rules));
+    cr_assert_eq(unwind_table_new(bytes.bytes, bytes.size, &table), 0);
+    return table;
+}
+
+Test(unwind_table, a_row_holds_from_its_start_to_the_next_however_unevenly_they_lie) {
+    uint32_t starts[200];
+    uint64_t seed = 1;
+
+    for (uint32_t n = 1; n <= ELEMENTSOF(starts); n++) {
+        for (uint32_t i = 0; i < n; i++)
+            starts[i] = (i ? starts[i - 1] : 0) + 1 +
+                        (uint32_t)(next_random(&seed) % (next_random(&seed) % 16 ? 4 : 1U << n % 24));
+
+        _cleanup_(unwind_table_freep) UnwindTable *table = table_with_starts(starts, n);
+        bool is_right = unwind_table_rule(table, starts[0] - 1)->kind == RULE_NONE;
+
+        for (uint32_t i = 0; i < n; i++) {
+            const uint32_t ends[] = {starts[i], (i + 1 < n ? starts[i + 1] : UINT32_MAX) - 1};
+
+            ARRAY_FOREACH(end, ends)
+                is_right &= unwind_table_function(table, *end) == starts[i] &&
+                            unwind_table_rule(table, *end)->flags == i % 2;
+        }
+        cr_assert(is_right, "With %u rows", n);
+    }
+}
+
 static Code everywhere(void *table, uint64_t address) {
     return (Code){.kind = CODE_FILE, .end = UINT64_MAX, .table = table};
 }

@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "daemon/helper/channel.h"
@@ -12,9 +13,8 @@ void fd_set_deinit(FdSet *set) {
         closep(&set->fds[--set->n]);
 }
 
-ssize_t channel_send(int fd, const void *bytes, size_t size, const FdSet *fds) {
-    struct iovec vector = {(void *)bytes, size};
-    struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1};
+static ssize_t send_parts(int fd, struct iovec *parts, size_t n_parts, const FdSet *fds) {
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = n_parts};
     Control control = {.bytes = {}};
 
     if (fds && fds->n) {
@@ -29,6 +29,10 @@ ssize_t channel_send(int fd, const void *bytes, size_t size, const FdSet *fds) {
 
     ssize_t n = TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL));
     return n < 0 ? -errno : n;
+}
+
+ssize_t channel_send(int fd, const void *bytes, size_t size, const FdSet *fds) {
+    return send_parts(fd, &(struct iovec){(void *)bytes, size}, 1, fds);
 }
 
 ssize_t channel_receive(int fd, void *bytes, size_t size, int flags, FdSet *fds) {
@@ -91,21 +95,23 @@ static int receive_all(void *bytes, size_t size, FdSet *fds) {
     return 0;
 }
 
-static int send_all(const void *bytes, size_t size, const FdSet *fds) {
-    for (size_t done = 0; done < size;) {
-        ssize_t n = channel_send(CHANNEL_FD, (const char *)bytes + done, size - done, done ? NULL : fds);
-        if (n < 0)
-            return (int)n;
-        done += (size_t)n;
-    }
-    return 0;
-}
-
+/* In one piece if it can, since each piece wakes the daemon. */
 static int send_message(int code, const void *payload, size_t size, const FdSet *fds) {
     ChannelHeader header = {code, (uint32_t)size};
-    int r = send_all(&header, sizeof(header), fds);
+    struct iovec parts[] = {{&header, sizeof(header)}, {(void *)payload, size}};
 
-    return r < 0 ? r : send_all(payload, size, NULL);
+    for (; parts[0].iov_len + parts[1].iov_len; fds = NULL) {
+        ssize_t n = send_parts(CHANNEL_FD, parts, ELEMENTSOF(parts), fds);
+        if (n < 0)
+            return (int)n;
+
+        for (struct iovec *part = parts; n > 0; part++) {
+            size_t n_sent = MIN((size_t)n, part->iov_len);
+            *part = (struct iovec){(char *)part->iov_base + n_sent, part->iov_len - n_sent};
+            n -= (ssize_t)n_sent;
+        }
+    }
+    return 0;
 }
 
 static void helper_call_deinit(HelperCall *call) {
@@ -117,6 +123,10 @@ static void helper_call_deinit(HelperCall *call) {
 static int serve_one(HelperHandler *const *handlers, size_t n_handlers, void *userdata) {
     _cleanup_(helper_call_deinit) HelperCall call = {};
     ChannelHeader header;
+
+    /* A helper that waits in recvmsg() is also woken, for nothing, when the daemon takes its last reply. A
+     * worker's filter refuses this call, so it does wait there. */
+    (void)poll(&(struct pollfd){.fd = CHANNEL_FD, .events = POLLIN}, 1, -1);
 
     int r = receive_all(&header, sizeof(header), &call.request_fds);
     if (r < 0)

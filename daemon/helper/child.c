@@ -14,6 +14,8 @@
 #define REAP_TIMEOUT_MS 100
 /* Read at most this much in one turn of the event loop. */
 #define READ_MAX_BYTES MIB
+/* Most replies are whole after one read of this size. */
+#define READ_FIRST_BYTES 512
 
 struct Child {
     const ChildProgram *program;
@@ -81,8 +83,11 @@ static int receive(Child *child, ChannelHeader *header) {
             if (header->size > CHANNEL_PAYLOAD_MAX_BYTES)
                 return -EPIPE;
             size += header->size;
-            if (child->in.size == size)
-                return 1;
+            if (child->in.size >= size)
+                return child->in.size == size ? 1 : -EPIPE;
+        } else if (child->greeted) {
+            /* Only the greeting has another message behind it. */
+            size = READ_FIRST_BYTES;
         }
         if (child->in.size - start >= READ_MAX_BYTES)
             return 0;

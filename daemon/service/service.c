@@ -27,7 +27,8 @@ typedef struct Service {
     Profiler *profiler;
     Server *server;
     Reload *reload;
-    struct event *signals[ELEMENTSOF(handled_signals)], *heartbeat, *trimmer;
+    struct event *signals[ELEMENTSOF(handled_signals)], *heartbeat;
+    Trimmer *trimmer;
 } Service;
 
 DEFINE_CLEANUP(struct event_config *, event_config_free);
@@ -38,8 +39,7 @@ static void service_deinit(Service *service) {
             event_free(*signal);
     if (service->heartbeat)
         event_free(service->heartbeat);
-    if (service->trimmer)
-        event_free(service->trimmer);
+    trimmer_free(service->trimmer);
     reload_free(service->reload);
     server_free(service->server);
     profiler_free(service->profiler);

@@ -1,30 +1,70 @@
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/macro.h"
 #include "daemon/service/trimmer.h"
 
-#define INTERVAL_MIN_NS NS_PER_SEC
+#define INTERVAL_BUSY_NS NS_PER_SEC
+#define INTERVAL_CALM_NS (5 * NS_PER_SEC)
 /* Trimming walks all that is free, so a large heap is trimmed less often. */
 #define INTERVAL_PER_COST 200
 
-static int arm(struct event *timer, uint64_t cost_ns) {
-    struct timeval delay = timeval_from_ns(MAX(INTERVAL_MIN_NS, cost_ns * INTERVAL_PER_COST));
+/* What one slice of history frees, the next one needs, and would have to fault in again. So a daemon that
+ * neither grows by this much nor works this long between two looks is seldom trimmed. */
+#define GROWTH_MIN_BYTES (2 * MIB)
+#define WORK_MIN_NS (30 * NS_PER_MS)
+#define UNTRIMMED_MAX_NS NS_PER_MINUTE
 
-    return evtimer_add(timer, &delay);
+struct Trimmer {
+    struct event *timer;
+    uint64_t due_ns;        /* for the next trim, however calm it is */
+    uint64_t touched_bytes; /* as of the last trim */
+    uint64_t cpu_ns;        /* as of the last look */
+};
+
+static int arm(Trimmer *trimmer, uint64_t delay_ns) {
+    struct timeval delay = timeval_from_ns(delay_ns);
+
+    return evtimer_add(trimmer->timer, &delay);
 }
 
-static void on_timer(int fd, short what, void *timer) {
-    uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+/* All the memory that has ever been faulted in. */
+static uint64_t touched_bytes(void) {
+    struct rusage usage = {};
 
-    malloc_trim(0);
-    (void)arm(timer, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+    getrusage(RUSAGE_SELF, &usage);
+    return (uint64_t)usage.ru_minflt * (uint64_t)getpagesize();
 }
 
-struct event *trimmer_new(struct event_base *loop) {
-    struct event *timer = evtimer_new(loop, on_timer, event_self_cbarg());
+static void on_timer(int fd, short what, void *userdata) {
+    Trimmer *trimmer = userdata;
+    uint64_t now_ns = monotonic_ns(), start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), touched = touched_bytes();
+    bool is_busy =
+        touched - trimmer->touched_bytes >= GROWTH_MIN_BYTES || start_ns - trimmer->cpu_ns >= WORK_MIN_NS;
 
-    if (timer && arm(timer, 0) < 0)
-        event_free(TAKE_PTR(timer));
-    return timer;
+    if (is_busy || now_ns >= trimmer->due_ns) {
+        malloc_trim(0);
+        trimmer->touched_bytes = touched;
+        /* What keeps it busy may be freed a moment later, without any sign. So one more trim is due. */
+        trimmer->due_ns = is_busy ? now_ns : now_ns + UNTRIMMED_MAX_NS;
+    }
+    trimmer->cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    (void)arm(trimmer, MAX(is_busy ? INTERVAL_BUSY_NS : INTERVAL_CALM_NS,
+                           (trimmer->cpu_ns - start_ns) * INTERVAL_PER_COST));
+}
+
+Trimmer *trimmer_new(struct event_base *loop) {
+    Trimmer *trimmer = calloc(1, sizeof(*trimmer));
+
+    if (trimmer &&
+        (!(trimmer->timer = evtimer_new(loop, on_timer, trimmer)) || arm(trimmer, INTERVAL_BUSY_NS) < 0))
+        trimmer_free(TAKE_PTR(trimmer));
+    return trimmer;
+}
+
+void trimmer_free(Trimmer *trimmer) {
+    if (trimmer && trimmer->timer)
+        event_free(trimmer->timer);
+    free(trimmer);
 }

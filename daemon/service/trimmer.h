@@ -4,5 +4,8 @@
 
 #include <event2/event.h>
 
-/* It works until the event is freed. Returns NULL if memory is out. */
-struct event *trimmer_new(struct event_base *loop);
+typedef struct Trimmer Trimmer;
+
+/* Returns NULL if memory is out. */
+Trimmer *trimmer_new(struct event_base *loop);
+void trimmer_free(Trimmer *trimmer);

@@ -39,6 +39,11 @@ typedef enum OpenerOperation {
     OPENER_FIND_JIT,
     /* Request: u64 cgroup ID, u32 tid that was seen in it. Reply: its path. */
     OPENER_CGROUP,
+    /* An OPENER_OPEN and the OPENER_FINDs after it in one, for when their replies can be foreseen.
+     * Request: OpenRequest, path, u8 (1 if the files are wanted), and a trail: the FileInfo expected, then
+     * for each OPENER_FIND its request without the Lineage and the reply expected, each after its u32 size.
+     * Reply: if wanted, the parcels of all those replies. Fails with -ESTALE at the first that differs. */
+    OPENER_RETRACE,
     OPENER_OPERATION_COUNT,
 } OpenerOperation;
 

@@ -1,4 +1,3 @@
-/* Finds the file behind a mapping. However it is reached, it must be the very inode that was mapped. */
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -8,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "daemon/opener/binary.h"
 #include "daemon/opener/file.h"
 #include "daemon/opener/operations.h"
 #include "daemon/opener/procfs.h"
@@ -143,6 +143,10 @@ static int open_vdso(FileInfo *ret) {
     return TAKE_FD(fd);
 }
 
+int binary_open(const OpenRequest *request, const char *path, FileInfo *ret) {
+    return request->map.inode ? open_mapped_file(request, path, ret) : open_vdso(ret);
+}
+
 int opener_check(void *userdata, HelperCall *call) {
     _cleanup_(fd_set_deinit) FdSet files = {};
     struct stat status;
@@ -169,7 +173,7 @@ int opener_open(void *userdata, HelperCall *call) {
     cursor_read(&call->request, &request, sizeof(request));
     const char *path = cursor_string(&call->request);
 
-    _cleanup_(closep) int fd = request.map.inode ? open_mapped_file(&request, path, &info) : open_vdso(&info);
+    _cleanup_(closep) int fd = binary_open(&request, path, &info);
     if (fd < 0)
         return fd;
     buffer_put(&call->reply, &info, sizeof(info));

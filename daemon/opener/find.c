@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "daemon/opener/binary.h"
 #include "daemon/opener/file.h"
 #include "daemon/opener/operations.h"
 #include "daemon/opener/side-file.h"
@@ -48,33 +49,106 @@ static bool try_path(Findings *findings, int root_fd, const char *path, const Fi
     return true;
 }
 
-int opener_find(void *userdata, HelperCall *call) {
-    _cleanup_(buffer_deinit) Buffer found = {};
+/* Where side files are looked for. */
+typedef struct View {
     Lineage lineage;
+    int root_fd, own_root_fd;
+} View;
+
+/* Under our root, a process from another has no files of its own. */
+static const Lineage stranger = {.uid = IDENTITY_NO_OWNER, .account = IDENTITY_NO_OWNER};
+
+static View view_of(const Lineage *lineage) {
+    return (View){*lineage, lineage_open_root(lineage), lineage_open_root(&stranger)};
+}
+
+static void view_deinit(View *view) {
+    closep(&view->root_fd);
+    closep(&view->own_root_fd);
+}
+
+/* Answers an OPENER_FIND, from after its Lineage. */
+static int find_files(const View *view, Cursor *request, Buffer *reply, FdSet *ret_files) {
+    _cleanup_(findings_deinit) Findings findings = {.author = cursor_u64(request)};
+    uint32_t positions[CHANNEL_FDS_MAX] = {};
     FileInfo binary;
 
-    cursor_read(&call->request, &lineage, sizeof(lineage));
-    _cleanup_(findings_deinit) Findings findings = {.author = cursor_u64(&call->request)};
-    cursor_read(&call->request, &binary, sizeof(binary));
+    cursor_read(request, &binary, sizeof(binary));
+    for (uint32_t position = 0; request->left; position++) {
+        bool under_own_root = cursor_u8(request);
 
-    /* Under our root, a process from another has no files of its own. */
-    Lineage stranger = {.uid = IDENTITY_NO_OWNER, .account = IDENTITY_NO_OWNER};
-    _cleanup_(closep) int root_fd = lineage_open_root(&lineage), own_root_fd = lineage_open_root(&stranger);
-
-    for (uint32_t position = 0; call->request.left; position++) {
-        bool under_own_root = cursor_u8(&call->request);
-
-        findings.lineage = under_own_root ? &stranger : &lineage;
-        if (try_path(&findings, under_own_root ? own_root_fd : root_fd, cursor_string(&call->request),
-                     &binary, 0)) {
-            buffer_put_u32(&found, position);
-            buffer_put(&found, &findings.infos[findings.files.n - 1], sizeof(FileInfo));
-        }
+        findings.lineage = under_own_root ? &stranger : &view->lineage;
+        if (try_path(&findings, under_own_root ? view->own_root_fd : view->root_fd, cursor_string(request),
+                     &binary, 0))
+            positions[findings.files.n - 1] = position;
     }
 
-    buffer_put_u64(&call->reply, findings.author);
-    buffer_put(&call->reply, found.bytes, found.size);
-    return found.failed ? -ENOMEM : findings.files.n ? reply_with_parcel(call, &findings.files) : 0;
+    buffer_put_u64(reply, findings.author);
+    for (size_t i = 0; i < findings.files.n; i++) {
+        buffer_put_u32(reply, positions[i]);
+        buffer_put(reply, &findings.infos[i], sizeof(FileInfo));
+    }
+    if (reply->failed)
+        return -ENOMEM;
+    *ret_files = findings.files;
+    findings.files.n = 0;
+    return 0;
+}
+
+int opener_find(void *userdata, HelperCall *call) {
+    _cleanup_(fd_set_deinit) FdSet files = {};
+    Lineage lineage;
+
+    cursor_read(&call->request, &lineage, sizeof(lineage));
+    _cleanup_(view_deinit) View view = view_of(&lineage);
+
+    int r = find_files(&view, &call->request, &call->reply, &files);
+    return r >= 0 && files.n ? reply_with_parcel(call, &files) : r;
+}
+
+static Cursor take_sized(Cursor *cursor) {
+    size_t size = cursor_u32(cursor);
+    const void *bytes = cursor_take(cursor, size);
+
+    return cursor_of(bytes, bytes ? size : 0);
+}
+
+static int retrace_find(const View *view, HelperCall *call, bool wants_files) {
+    _cleanup_(fd_set_deinit) FdSet files = {};
+    _cleanup_(buffer_deinit) Buffer reply = {};
+    Cursor request = take_sized(&call->request);
+    Cursor expected = take_sized(&call->request);
+
+    int r = find_files(view, &request, &reply, &files);
+    if (r < 0)
+        return r;
+    if (reply.size != expected.left || memcmp(reply.bytes, expected.at, reply.size) != 0)
+        return -ESTALE;
+    return wants_files && files.n ? reply_with_parcel(call, &files) : 0;
+}
+
+/* The trail may be another user's. But each step's paths come from the files of the steps before, so none is
+ * tried until those have proved to be this process's too. */
+int opener_retrace(void *userdata, HelperCall *call) {
+    OpenRequest request;
+    FileInfo expected, info;
+
+    cursor_read(&call->request, &request, sizeof(request));
+    const char *path = cursor_string(&call->request);
+    bool wants_files = cursor_u8(&call->request);
+    cursor_read(&call->request, &expected, sizeof(expected));
+
+    _cleanup_(closep) int fd = binary_open(&request, path, &info);
+    if (fd < 0)
+        return fd;
+    if (memcmp(&info, &expected, sizeof(info)) != 0)
+        return -ESTALE;
+
+    _cleanup_(view_deinit) View view = view_of(&request.lineage);
+    int r = wants_files ? reply_with_parcel(call, &(FdSet){{fd}, 1}) : 0;
+    while (r >= 0 && call->request.left)
+        r = retrace_find(&view, call, wants_files);
+    return r;
 }
 
 /* A container's /tmp is often a mount of its own, which is cut off from its root when the container ends. */

@@ -31,6 +31,7 @@ int main(void) {
         [OPENER_FIND] = opener_find,
         [OPENER_FIND_JIT] = opener_find_jit,
         [OPENER_CGROUP] = opener_cgroup,
+        [OPENER_RETRACE] = opener_retrace,
     };
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);

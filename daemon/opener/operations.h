@@ -7,7 +7,7 @@
 HelperHandler opener_census, opener_survey, opener_scan, opener_touch;
 HelperHandler opener_identify, opener_identify_caller;
 HelperHandler opener_open, opener_check;
-HelperHandler opener_find, opener_find_jit;
+HelperHandler opener_find, opener_find_jit, opener_retrace;
 HelperHandler opener_cgroup;
 HelperHandler opener_kernel_symbols;
 

@@ -1,5 +1,6 @@
 #include "daemon/symbol/catalog.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/symbol/generated.h"
@@ -29,6 +30,7 @@ typedef struct Resolution {
     List waiters;
     Ticket ticket;
     Job *job;
+    Module *guess;
     Waiter inspection;
     Search search;
 } Resolution;
@@ -37,6 +39,7 @@ DEFINE_CLEANUP(Catalog *, catalog_free);
 
 static void resolution_stop(Resolution *resolution) {
     job_cancel(&resolution->job);
+    module_unref(TAKE_PTR(resolution->guess));
     waiter_cancel(&resolution->inspection);
     search_deinit(&resolution->search);
     resolution->busy = false;
@@ -49,6 +52,24 @@ static void resolution_release(Attachment *attachment) {
     resolution_stop(resolution);
     module_unref(resolution->module);
     free(resolution);
+}
+
+static uint64_t trail_key(const Resolution *resolution) {
+    const MapInfo *map = &resolution->origin->map;
+    const Search *search = &resolution->search;
+    uint64_t parts[] = {map->device, map->inode,
+                        hash_bytes(search->path, strlen(search->path), search->store->seed)};
+
+    return hash_bytes(parts, sizeof(parts), search->store->seed);
+}
+
+static int adopt_guess(Resolution *resolution) {
+    Search *search = &resolution->search;
+
+    int r = module_hold_files(resolution->guess, &search->parcels, search->lineage.account);
+    if (r >= 0)
+        resolution->module = TAKE_PTR(resolution->guess);
+    return r;
 }
 
 static int make_module(Resolution *resolution) {
@@ -64,6 +85,9 @@ static int make_module(Resolution *resolution) {
     if (search->error < 0)
         snprintf(module->note, NOTE_MAX_BYTES, "its debug file is not used, because %s",
                  store_describe_failure(search->error));
+    /* A FUSE file gets none: one that stalls would be waited for twice. */
+    else if (module->author <= UINT32_MAX)
+        module_set_trail(module, trail_key(resolution), &search->trail);
     resolution->module = TAKE_PTR(module);
     return 0;
 }
@@ -82,7 +106,9 @@ static void make_placeholder(Resolution *resolution, int error) {
 static void resolution_finish(Resolution *resolution, int error) {
     module_unref(TAKE_PTR(resolution->module));
     resolution->retry_ns = 0;
-    resolution->error = error < 0 ? error : make_module(resolution);
+    resolution->error = error < 0           ? error
+                        : resolution->guess ? adopt_guess(resolution)
+                                            : make_module(resolution);
     if (resolution->error < 0)
         make_placeholder(resolution, resolution->error);
     resolution_stop(resolution);
@@ -143,8 +169,28 @@ static Lineage lineage_of(const Catalog *catalog, const Sighting *sighting) {
     return lineage;
 }
 
+static int open_file(Resolution *resolution);
+
+static void on_retraced(void *userdata, Reply *reply) {
+    Resolution *resolution = userdata;
+
+    if (reply->status >= 0) {
+        resolution->search.parcels = reply->parcels;
+        reply->parcels.n = 0;
+        resolution_finish(resolution, 0);
+        return;
+    }
+
+    /* Whatever went wrong, only the long way tells with which file, and how much can be had without it. */
+    module_unref(TAKE_PTR(resolution->guess));
+    int r = open_file(resolution);
+    if (r < 0)
+        resolution_finish(resolution, r);
+}
+
 static int open_file(Resolution *resolution) {
     _cleanup_(buffer_deinit) Buffer payload = {};
+    const Module *guess = resolution->guess;
     const MapInfo *map = &resolution->origin->map;
     OpenRequest open = {
         .map = {map->start, map->end, map->offset, map->device, map->inode},
@@ -157,12 +203,23 @@ static int open_file(Resolution *resolution) {
 
     JobRequest request = {OPENER_OPEN, ACCOUNT_FILES(open.lineage.account), 0, &payload, {}, on_opened,
                           resolution};
+    if (guess) {
+        buffer_put_char(&payload, (char)(guess->parcels.n == 0));
+        buffer_put(&payload, guess->trail, guess->trail_bytes);
+        request.operation = OPENER_RETRACE;
+        request.callback = on_retraced;
+    }
     return pool_submit(resolution->catalog->store.openers, &request, &resolution->job);
+}
+
+static int guess_and_open(Resolution *resolution) {
+    resolution->guess = module_by_trail(&resolution->catalog->store, trail_key(resolution));
+    return open_file(resolution);
 }
 
 static void on_admitted(Ticket *ticket) {
     Resolution *resolution = CONTAINER_OF(ticket, Resolution, ticket);
-    int r = open_file(resolution);
+    int r = guess_and_open(resolution);
 
     if (r < 0)
         resolution_finish(resolution, r);
@@ -183,7 +240,7 @@ static void resolution_start(Resolution *resolution, const Sighting *sighting) {
     int r = search->path ? gate_enter(&catalog->resolutions, search->lineage.account, &resolution->ticket)
                          : -ENOMEM;
     if (r > 0)
-        r = open_file(resolution);
+        r = guess_and_open(resolution);
     if (r < 0)
         resolution_finish(resolution, r);
 }
@@ -326,6 +383,7 @@ void catalog_free(Catalog *catalog) {
     assert(store->modules.n == 0 && store->binaries.n == 0);
     idmap_deinit(&store->modules);
     idmap_deinit(&store->binaries);
+    idmap_deinit(&store->trails);
     quota_deinit(&store->open_files);
     quota_deinit(&store->memory);
     gate_deinit(&catalog->resolutions);

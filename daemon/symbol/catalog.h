@@ -1,6 +1,9 @@
 /* Finds the module behind a mapping, the first time that a sample needs it: an opener opens the file, a
  * worker inspects it unless it is known, and its side files are searched. The answer stays attached to the
- * mapping's Origin. */
+ * mapping's Origin.
+ *
+ * Most mappings are of a file that another process has just mapped. Then an opener retraces that search for
+ * this process, in one job. Nothing is taken on trust: only the same answers lead to the same module. */
 #pragma once
 
 #include "base/gate.h"

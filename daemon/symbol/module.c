@@ -43,6 +43,36 @@ int module_hold_files(Module *module, FdSet *parcels, uint32_t account) {
     return 0;
 }
 
+static void drop_trail(Module *module) {
+    if (module->trail)
+        idmap_remove(&module->store->trails, module->trail_key);
+    free(TAKE_PTR(module->trail));
+}
+
+void module_set_trail(Module *module, uint64_t key, const Buffer *trail) {
+    Module *previous = idmap_get(&module->store->trails, key);
+
+    if (previous)
+        drop_trail(previous);
+    drop_trail(module);
+    if (trail->failed || trail->size > TRAIL_MAX_BYTES)
+        return;
+
+    _cleanup_(freep) void *copy = malloc(trail->size);
+    if (!copy || idmap_put(&module->store->trails, key, module) < 0)
+        return;
+    memcpy(copy, trail->bytes, trail->size);
+    module->trail_key = key;
+    module->trail = TAKE_PTR(copy);
+    module->trail_bytes = trail->size;
+}
+
+Module *module_by_trail(Store *store, uint64_t key) {
+    Module *module = idmap_get(&store->trails, key);
+
+    return module ? module_ref(module) : NULL;
+}
+
 size_t module_names_bytes(const Module *module) {
     return names_size_bytes(&module->names) + named_ranges_size_bytes(&module->ranges);
 }
@@ -56,6 +86,7 @@ static void leave_idle_list(Module *module) {
 static void module_free(Module *module) {
     leave_idle_list(module);
     idmap_remove(&module->store->modules, module->key);
+    drop_trail(module);
     attachment_release(&module->generated);
     names_deinit(&module->names);
     named_ranges_deinit(&module->ranges);
@@ -83,8 +114,8 @@ void module_unref(Module *module) {
     }
 
     module->idle_since_ns = monotonic_ns();
-    module->idle_bytes = sizeof(Module) + sizeof(Binary) + strlen(module->path) + module_names_bytes(module) +
-                         unwind_table_size_bytes(module->binary->table);
+    module->idle_bytes = sizeof(Module) + sizeof(Binary) + strlen(module->path) + module->trail_bytes +
+                         module_names_bytes(module) + unwind_table_size_bytes(module->binary->table);
     store->idle_bytes += module->idle_bytes;
     list_append(&store->idle_modules, &module->idle_link);
     modules_expire(store, 0);

@@ -10,6 +10,8 @@
 #include "daemon/symbol/names.h"
 #include "daemon/symbol/ranges.h"
 
+#define TRAIL_MAX_BYTES (2 * KIB)
+
 typedef struct Module {
     size_t n_refs;
     Store *store;
@@ -25,6 +27,11 @@ typedef struct Module {
     Attachment *generated;     /* for one process's generated code: see generated.h */
     char note[NOTE_MAX_BYTES]; /* what is wrong with it; completes "PATH: ..." */
 
+    /* How it was found last, if that is worth trying for the next mapping with the same key. */
+    uint64_t trail_key;
+    void *trail;
+    size_t trail_bytes;
+
     Link idle_link;
     uint64_t idle_since_ns;
     size_t idle_bytes;
@@ -38,6 +45,11 @@ int module_hold_files(Module *module, FdSet *parcels, uint32_t account);
 Module *module_ref(Module *module);
 void module_unref(Module *module);
 DEFINE_CLEANUP(Module *, module_unref);
+
+/* Makes it the module that module_by_trail() returns for the key, unless the trail is too long to keep. */
+void module_set_trail(Module *module, uint64_t key, const Buffer *trail);
+/* Returns a new reference, or NULL. It is a guess, until an opener has retraced its trail. */
+Module *module_by_trail(Store *store, uint64_t key);
 
 /* Of both kinds. */
 size_t module_names_bytes(const Module *module);

@@ -15,6 +15,7 @@ static void forget_paths(Search *search) {
 void search_deinit(Search *search) {
     job_cancel(&search->job);
     forget_paths(search);
+    buffer_deinit(&search->trail);
     fd_set_deinit(&search->parcels);
     binary_unref(TAKE_PTR(search->binary));
     free(TAKE_PTR(search->path));
@@ -62,6 +63,11 @@ static void add_build_id_paths(Search *search, Buffer *payload, const char *buil
         payload->bytes[flag] = 1;
 }
 
+static void add_to_trail(Search *search, const void *bytes, size_t size) {
+    buffer_put_u32(&search->trail, (uint32_t)size);
+    buffer_put(&search->trail, bytes, size);
+}
+
 static void find(Search *search, const Buffer *payload, JobCallback *callback) {
     JobRequest request = {OPENER_FIND, ACCOUNT_FILES(search->lineage.account), 0, payload, {}, callback,
                           search};
@@ -69,9 +75,12 @@ static void find(Search *search, const Buffer *payload, JobCallback *callback) {
 
     if (r < 0 || !search->n_tried)
         finish(search, r);
+    else
+        add_to_trail(search, payload->bytes + sizeof(Lineage), payload->size - sizeof(Lineage));
 }
 
 static int take_findings(Search *search, Reply *reply) {
+    add_to_trail(search, reply->payload.at, reply->payload.left);
     search->n_found = 0;
     if (reply->status < 0 || !reply->parcels.n)
         return reply->status;
@@ -193,6 +202,7 @@ static void on_own_links(void *userdata, Reply *reply) {
 
 void search_start(Search *search) {
     search->author = search->binary->file.author;
+    buffer_put(&search->trail, &search->binary->file, sizeof(FileInfo));
     if (search->binary->own_links.debuglink)
         find_debug_file(search);
     else

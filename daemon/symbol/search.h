@@ -20,7 +20,8 @@ typedef struct Search {
 
     Author author;
     uint64_t salt;
-    int error; /* why it stopped short */
+    int error;    /* why it stopped short */
+    Buffer trail; /* what the opener was asked and has answered, as OPENER_RETRACE takes it */
 
     Job *job;
     char *tried[SEARCH_PATHS_MAX];

@@ -16,6 +16,7 @@ typedef struct Store {
     /* By a hash under a secret seed. */
     uint64_t seed;
     IdMap binaries, modules;
+    IdMap trails; /* modules, by the mapping that led to them last */
     uint64_t n_generated;
 
     List idle_modules; /* oldest first */

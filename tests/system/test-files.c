@@ -54,6 +54,58 @@ TEST_BOTH(files, replaced_binary_and_its_successor_keep_their_own_names) {
     check_chain(profile_run(old), "work_spin", RUN_MIN_SAMPLES, FROM_MAIN "work_older;work_inner" TO_SPIN);
 }
 
+static void overwrite(const char *path, const char *source) {
+    check_ok(run(ROOT, "/bin/sh", "-ec", text_of("cat %s >%s", source, path)));
+}
+
+/* The second run retraces the first one's trail, while the first session makes the module hold the file. */
+TEST_BOTH(files, binary_rewritten_in_place_is_not_taken_for_the_one_that_is_held) {
+    const char *path = workload_install_renamed("app", "work_older");
+    Workload *old = workload_start_program(ALICE, path, "plain", RUN_MS);
+
+    session_start(ALICE, "--pid", old->pid);
+    workload_run(old);
+    workload_exit(old);
+    overwrite(path, workload_install_renamed("next", "work_newer"));
+    check_chain(profile_run(workload_start_program(ALICE, path, "plain", RUN_MS)), "work_spin",
+                RUN_MIN_SAMPLES, FROM_MAIN "work_newer;work_inner" TO_SPIN);
+}
+
+/* Each run meets the trail of the run before. */
+TEST_BOTH(files, each_process_gets_the_debug_file_as_it_stands_for_it_while_others_run) {
+    const char *app = temp_path("app"), *debug_file = temp_path("app.debug");
+    static const struct {
+        const char *command;
+        User user;
+        bool has_names;
+    } steps[] = {
+        {"true", ALICE, false},        {"mv later app.debug", ALICE, true},
+        {"true", BOB, true},           {"chmod 600 app.debug", ROOT, true},
+        {"true", ALICE, false},        {"true", ROOT, true},
+        {"rm app.debug", ROOT, false},
+    };
+
+    check_ok(run(ROOT, "/bin/sh", "-ec",
+                 text_of("objcopy --only-keep-debug %s %s; objcopy -S --add-gnu-debuglink=%s %s %s; chmod "
+                         "644 %s; mv %s %s",
+                         workload_install("workload"), debug_file, debug_file, workload_install("workload"),
+                         app, debug_file, debug_file, temp_path("later"))));
+    ARRAY_FOREACH(step, steps) {
+        check_ok(run(ROOT, "/bin/sh", "-ec", text_of("cd %s; %s", temp_path(""), step->command)));
+
+        /* It lives on, and with it its module. */
+        Workload *workload = workload_start_program(step->user, app, "plain", RUN_MS);
+        const char *id = session_start(step->user, "--pid", workload->pid);
+
+        workload_run(workload);
+        const Folded *folded = session_stop(step->user, id);
+        if (step->has_names)
+            check_chain(folded, "work_spin", RUN_MIN_SAMPLES, PLAIN_CHAIN);
+        else
+            check_absent(folded, "work_spin");
+    }
+}
+
 TEST_BOTH(files, process_older_than_the_daemon_has_its_names) {
     Workload *workload = workload_start(ALICE, "plain", RUN_MS);
 

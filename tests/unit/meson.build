@@ -21,6 +21,7 @@ subdir('bpf')
 subdir('ring')
 subdir('model')
 subdir('session')
+subdir('symbol')
 subdir('recorder')
 
 daemon_tests = executable('daemon-tests', daemon_test_sources, dependencies: [daemon_dep, criterion_dep],

@@ -1,0 +1,1 @@
+daemon_test_sources += files('test-module.c')

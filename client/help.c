@@ -15,6 +15,7 @@ static const struct {
     {OPTIONS_DIFF, "Checking"},
     {OPTIONS_HISTORY, "Output"},
     {OPTIONS_LISTING, "Output"},
+    {OPTIONS_SNAPSHOT, "Output"},
     {OPTIONS_STATUS, "Monitoring"},
     {OPTIONS_LIVE, "Display"},
     {OPTIONS_PUSH, "Sending (see profd-push(8))"},
@@ -62,7 +63,7 @@ static void put_example(Buffer *out, Style style, const Example *example) {
 
 static void put_overview(Buffer *out, Style style) {
     buffer_put_text(out, "Usage: profctl [--socket PATH] VERB ...\n\n"
-                         "Find out where programs spend their CPU time, without root or a rebuild.\n");
+                         "Find out where programs compute and where they wait, without root or a rebuild.\n");
     put_heading(out, style, "Verbs");
     for (const Verb *const *verb = verbs; *verb; verb++)
         buffer_printf(out, "  %-10s%s\n", (*verb)->name, (*verb)->summary);
@@ -70,6 +71,7 @@ static void put_overview(Buffer *out, Style style) {
     put_heading(out, style, "Examples");
     put_example(out, style, verb_record.examples);
     put_example(out, style, verb_top.examples);
+    put_example(out, style, verb_stacks.examples);
     put_example(out, style, verb_history.examples);
     put_example(out, style, verb_start.examples);
     put_example(out, style, verb_stop.examples);

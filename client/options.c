@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/parse.h"
+#include "client/event-choice.h"
 #include "client/suggest.h"
 #include "client/verb.h"
 
@@ -102,6 +103,18 @@ static int parse_cpus(Options *options, const char *value) {
     if (r < 0 || options->target.cpus.n == 0)
         return log_usage("\"%s\" is not a list of CPUs. Give numbers and ranges, such as 0,2-5.", value);
     return 0;
+}
+
+static int parse_event(Options *options, const char *value) {
+    return event_choose(&options->sampling.event, value);
+}
+
+static int parse_wall(Options *options, const char *value) {
+    return parse_event(options, event_infos[EVENT_WALL_CLOCK].name);
+}
+
+static int parse_off_cpu(Options *options, const char *value) {
+    return parse_event(options, event_infos[EVENT_OFF_CPU].name);
 }
 
 static int parse_frequency(Options *options, const char *value) {
@@ -226,6 +239,11 @@ const Option option_table[] = {
     {"cpu", 'C', OPTIONS_TARGET, "CPU...", "Only on these CPUs, such as 0,2-5", parse_cpus,
      .takes_numbers = true},
 
+    {"wall", 0, OPTIONS_SAMPLING, NULL, "Sample every thread, running or not", .parse = parse_wall},
+    {"off-cpu", 0, OPTIONS_SAMPLING, NULL, "Sample only the threads that are not running",
+     .parse = parse_off_cpu},
+    {"event", 'e', OPTIONS_SAMPLING, "EVENT", "Sample this instead of CPU time; see \"profctl events\"",
+     .parse = parse_event},
     {"frequency", 'F', OPTIONS_SAMPLING, "HZ", "Samples per second (default: 999; 99 for --all)",
      .parse = parse_frequency},
     {"duration", 'd', OPTIONS_SAMPLING, "SPAN", "End sampling after this long, such as 30s or 1h30m",
@@ -279,6 +297,9 @@ const Option option_table[] = {
      "Exit with 1 if a function grew by more, of all the time before", FIELD(fail_above)},
 
     {"json", 0, OPTIONS_LISTING, NULL, "Print JSON", FIELD(json)},
+
+    {"user-only", 0, OPTIONS_SNAPSHOT, NULL, "Leave out kernel frames", FIELD(sampling.user_only)},
+    {"json", 0, OPTIONS_SNAPSHOT, NULL, "Print JSON", FIELD(json)},
 
     {"format", 0, OPTIONS_STATUS, "FORMAT", "text, json or prometheus", FIELD(status_format)},
     {"check", 0, OPTIONS_STATUS, NULL, "Print only the problems, and exit with 1 if there are any",
@@ -418,6 +439,8 @@ static int take_operand(Options *options, char **arguments) {
             return refuse_verb(*arguments);
     } else if (verb->operand == OPERAND_COMMAND)
         options->command = arguments;
+    else if (verb->operand == OPERAND_PIDS && isdigit((uint8_t) * *arguments))
+        return parse_pids(options, *arguments);
     else if (verb->operand == OPERAND_ID && !options->id)
         options->id = *arguments;
     else if (takes_file(verb) && !options->input)

@@ -3,6 +3,7 @@
 
 #include "client/format/filter.h"
 #include "client/format/format.h"
+#include "proto/event.h"
 
 typedef struct Verb Verb;
 
@@ -21,6 +22,7 @@ typedef enum OptionGroup {
     OPTIONS_PAST = 1 << 10,
     OPTIONS_HISTORY = 1 << 11,
     OPTIONS_PUSH = 1 << 12,
+    OPTIONS_SNAPSHOT = 1 << 13,
 } OptionGroup;
 
 typedef struct Target {
@@ -31,8 +33,9 @@ typedef struct Target {
 } Target;
 
 typedef struct Sampling {
-    uint32_t frequency;   /* 0 for the daemon's default */
-    uint64_t duration_us; /* 0 for no end */
+    const EventInfo *event; /* NULL for the daemon's default */
+    uint32_t frequency;     /* 0 for the daemon's default */
+    uint64_t duration_us;   /* 0 for no end */
     const char *name;
     bool user_only;
     bool timeline;

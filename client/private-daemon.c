@@ -142,7 +142,7 @@ static int connect_when_ready(PrivateDaemon *daemon, Connection **ret) {
     return 0;
 }
 
-int private_daemon_start(PrivateDaemon **ret, Connection **ret_connection) {
+static int private_daemon_start(PrivateDaemon **ret, Connection **ret_connection) {
     _cleanup_(private_daemon_freep) PrivateDaemon *daemon = calloc(1, sizeof(*daemon));
     pid_t self = getpid();
 
@@ -167,4 +167,13 @@ int private_daemon_start(PrivateDaemon **ret, Connection **ret_connection) {
     if (r >= 0)
         *ret = TAKE_PTR(daemon);
     return r;
+}
+
+int connect_or_start_private(const char *socket, PrivateDaemon **ret, Connection **ret_connection) {
+    int r = socket || geteuid() != 0 ? -EPERM : connection_try(NULL, ret_connection);
+
+    if (!error_is_no_daemon(r))
+        return r < 0 ? connection_open(socket, ret_connection) : r;
+    log_info("No daemon is running at " PROFD_SOCKET_DEFAULT ", so a private one serves this run.");
+    return private_daemon_start(ret, ret_connection);
 }

@@ -7,6 +7,7 @@
 typedef enum Operand {
     OPERAND_NONE,
     OPERAND_ID,
+    OPERAND_PIDS,
     OPERAND_COMMAND,
     OPERAND_FILE,
     OPERAND_FILE_AND_DIRECTORY,
@@ -38,11 +39,13 @@ const Verb *verb_by_name(const char *name);
 extern const Verb verb_archive;
 extern const Verb verb_diff;
 extern const Verb verb_dump;
+extern const Verb verb_events;
 extern const Verb verb_history;
 extern const Verb verb_list;
 extern const Verb verb_push;
 extern const Verb verb_record;
 extern const Verb verb_report;
+extern const Verb verb_stacks;
 extern const Verb verb_start;
 extern const Verb verb_status;
 extern const Verb verb_stop;

@@ -2,6 +2,7 @@
 
 #include "client/completion/candidates.h"
 #include "client/completion/complete.h"
+#include "client/event-choice.h"
 #include "client/verb.h"
 
 /* What the words before the last one amount to. */
@@ -81,6 +82,12 @@ static void offer_formats(Candidates *candidates) {
         candidates_offer(candidates, format->name, format->summary);
 }
 
+static void offer_events(Candidates *candidates) {
+    ARRAY_FOREACH(event, event_infos)
+        if (event_is_choosable(event))
+            candidates_offer(candidates, event->name, event->description);
+}
+
 static void offer_times(Candidates *candidates) {
     static const char *const times[] = {"-1m", "-10m", "-1h", "now", "today", "yesterday"};
 
@@ -114,7 +121,7 @@ static const char *offer_values(Candidates *candidates, const Option *option) {
         {"PID...", "words", offer_pids},    {"TID...", "words", offer_tids},
         {"UNIT,...", "words", offer_units}, {"PATH,...", "words", offer_cgroups},
         {"NAME,...", "words", offer_comms}, {"USER,...", "words", offer_users},
-        {"TIME", "words", offer_times},
+        {"TIME", "words", offer_times},     {"EVENT", "words", offer_events},
     };
     const char *comma = endswith(option->value, "...") ? strrchr(candidates->word, ',') : NULL;
 
@@ -141,6 +148,8 @@ static const char *offer_next(Candidates *candidates, const Line *line) {
     else if ((*word == '-' && !line->options_ended) || operand == OPERAND_NONE ||
              operand == OPERAND_COMMAND || (operand == OPERAND_ID && line->n_operands))
         offer_options(candidates, line);
+    else if (operand == OPERAND_PIDS)
+        offer_pids(candidates);
     else if (operand == OPERAND_ID)
         offer_sessions(candidates, line->socket);
     else

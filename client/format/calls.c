@@ -7,6 +7,13 @@
 const char *const function_marks[FUNCTION_KIND_COUNT] = {
     [FUNCTION_INLINED] = "_[i]", [FUNCTION_KERNEL] = "_[k]", [FUNCTION_JIT] = "_[j]"};
 
+const FunctionLook function_looks[FUNCTION_KIND_COUNT] = {
+    [FUNCTION_NATIVE] = {"", COLOUR_PLAIN},    [FUNCTION_INLINED] = {" [i]", COLOUR_PLAIN},
+    [FUNCTION_KERNEL] = {" [k]", COLOUR_CYAN}, [FUNCTION_JIT] = {" [j]", COLOUR_MAGENTA},
+    [FUNCTION_GROUP] = {"", COLOUR_BOLD},      [FUNCTION_TRUNCATED] = {"", COLOUR_YELLOW},
+    [FUNCTION_STATE] = {"", COLOUR_BOLD},
+};
+
 Call call_first(const Profile *profile, uint32_t frame) {
     static const ProfileSource no_source = {.inlined_into = PROFILE_NONE};
     const ProfileFrame *row = &profile->frames.items[frame];

@@ -2,7 +2,7 @@
  * that owns the frame. Every format names them in this one way, and all names are inert. */
 #pragma once
 
-#include "base/buffer.h"
+#include "client/format/human.h"
 #include "client/format/view.h"
 
 #define UNKNOWN_NAME "[unknown]"
@@ -16,6 +16,14 @@ typedef struct Call {
 
 /* What the formats without a field for it append to a function's name. NULL where there is nothing. */
 extern const char *const function_marks[FUNCTION_KIND_COUNT];
+
+/* How text for people sets a kind apart. */
+typedef struct FunctionLook {
+    const char *mark;
+    Colour colour;
+} FunctionLook;
+
+extern const FunctionLook function_looks[FUNCTION_KIND_COUNT];
 
 Call call_first(const Profile *profile, uint32_t frame);
 void call_next(Call *call);

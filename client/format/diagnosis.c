@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "client/format/counting.h"
 #include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/format/filter.h"
@@ -12,10 +13,17 @@
 
 void put_counts(Buffer *out, const Profile *profile) {
     ProfileTotals totals = profile_totals(profile);
+    Counting counting = counting_of(profile);
 
-    buffer_printf(out, "%s, %" PRIu64 " lost, %" PRIu64 " truncated",
-                  human_count(totals.samples, "sample", "samples").text, profile->info.lost,
-                  totals.truncated);
+    buffer_put_text(out, counting_phrase(&counting, totals.samples).text);
+    if (counting.of_events && profile->info.taken)
+        buffer_printf(out, " in %s", human_count(profile_samples_taken(profile), "sample", "samples").text);
+    buffer_printf(out, ", %" PRIu64 " lost, ", profile->info.lost);
+    /* What is lost is samples, so a number of events would mislead next to it. */
+    if (counting.of_events && totals.truncated)
+        buffer_printf(out, "%.3g%% truncated", percent_of(totals.truncated, totals.samples));
+    else
+        buffer_printf(out, "%" PRIu64 " truncated", totals.truncated);
     if (profile->info.throttled)
         buffer_printf(out, ", %" PRIu64 " throttled", profile->info.throttled);
     if (profile->info.withheld)
@@ -36,6 +44,26 @@ static void put_cpu_cause(Buffer *out, const ProfileInfo *info) {
                       used.text, human_span(info->duration_us).text);
     else
         buffer_printf(out, "the target used %s of CPU: raise -F or record for longer", used.text);
+}
+
+static void put_event_cause(Buffer *out, const Profile *profile, const Counting *counting) {
+    uint64_t count = profile_totals(profile).samples;
+
+    if (count)
+        buffer_printf(out, "the target had only %s in that time: record for longer, or raise -F",
+                      counting_phrase(counting, count).text);
+    else if (counting->event == &event_infos[EVENT_MAJOR_FAULTS])
+        buffer_put_text(out, "the target had no major faults: all that it touched was in memory, and -e "
+                             "page-faults shows those faults too");
+    else
+        buffer_printf(out, "the target had no %s in that time: record while it is busy", counting->plural);
+}
+
+static void put_state_cause(Buffer *out, const Counting *counting) {
+    if (counting->event == &event_infos[EVENT_OFF_CPU])
+        buffer_put_text(out, "the target hardly waited: record for longer, or use --wall to see it run too");
+    else
+        buffer_put_text(out, "the target's threads lasted for few periods: raise -F or record for longer");
 }
 
 /* The past cannot be recorded again, so the remedies of a session do not apply. */
@@ -70,8 +98,13 @@ static void put_past_cause(Buffer *out, const Profile *profile, uint64_t samples
 
 static bool put_thinness(Buffer *out, const Profile *profile) {
     const ProfileInfo *info = &profile->info;
-    uint64_t samples = profile_totals(profile).samples;
+    uint64_t samples = profile_samples_taken(profile);
+    Counting counting = counting_of(profile);
 
+    /* Chance has no part where every event or thread was taken. */
+    if (samples && samples == profile_totals(profile).samples && !info->lost && !info->withheld &&
+        (counting.of_events || counting.event == &event_infos[EVENT_SNAPSHOT]))
+        return false;
     /* The causes below are those of a whole recording of ours. */
     if (samples >= THIN_PROFILE_SAMPLES || profile_was_filtered(profile) ||
         streq(profile_string(profile, info->sampler), SAMPLER_EXTERNAL))
@@ -94,6 +127,10 @@ static bool put_thinness(Buffer *out, const Profile *profile) {
                       human_count(info->lost, "was", "were").text);
     else if (info->throttled)
         buffer_put_text(out, "the kernel throttled the timer: lower -F");
+    else if (counting.of_events)
+        put_event_cause(out, profile, &counting);
+    else if (counting.has_states)
+        put_state_cause(out, &counting);
     else if (info->has_target_cpu)
         put_cpu_cause(out, info);
     else

@@ -7,7 +7,8 @@
 /* With fewer samples than this, shares are mostly chance. */
 #define THIN_PROFILE_SAMPLES 50
 
-/* Appends "980 samples, 0 lost, 2 truncated", and whatever else went missing. */
+/* Appends "980 samples, 0 lost, 2 truncated", and whatever else went missing. For events it starts with
+ * "1234567 page faults in". */
 void put_counts(Buffer *out, const Profile *profile);
 
 /* If the profile is empty or thin, or a language's runtime hides the program's functions, appends the cause

@@ -53,8 +53,8 @@ static void put_row(Buffer *out, Style style, const Diff *diff, const Change *ch
         buffer_printf(out, " %7.2fx", percent[SIDE_AFTER] / percent[SIDE_BEFORE]);
     else
         buffer_printf(out, " %8s", change->samples[SIDE_AFTER] ? "new" : "gone");
-    buffer_printf(out, " %8" PRIu64 " %8" PRIu64 "  ", change->samples[SIDE_BEFORE],
-                  change->samples[SIDE_AFTER]);
+    buffer_printf(out, " %8s %8s  ", counting_figure(change->samples[SIDE_BEFORE]).text,
+                  counting_figure(change->samples[SIDE_AFTER]).text);
     put_name(out, &diff->tree, change->function, ' ');
     if (change->function->file)
         put_coloured(out, style, COLOUR_DIM, "  %s", flame_string(&diff->tree, change->function->file));
@@ -68,10 +68,10 @@ static void put_section(Buffer *out, Style style, const Diff *diff, Measure meas
         if (verdict_of(change) != verdict)
             continue;
         if (n == 0) {
-            put_coloured(out, style, COLOUR_BOLD, "\n%s, by %s time", sections[verdict].heading,
-                         measure_names[measure]);
+            put_coloured(out, style, COLOUR_BOLD, "\n%s, by %s %s", sections[verdict].heading,
+                         measure_names[measure], diff->counting.quantity);
             put_coloured(out, style, COLOUR_DIM, "\n%9s%9s%9s%9s%18s  Function", "Change", "Before", "After",
-                         "Ratio", "Samples");
+                         "Ratio", diff->counting.heading);
             buffer_put_char(out, '\n');
         }
         if (n++ < n_max)
@@ -97,13 +97,17 @@ static void put_facts(Buffer *out, Style style, const Diff *diff) {
         } else if (profile->info.duration_us)
             buffer_printf(out, "%s, ", human_span(profile->info.duration_us).text);
         put_counts(out, profile);
+        if (counting_of(profile).has_states) {
+            buffer_printf(out, "\n%10s", "");
+            put_state_shares(out, profile);
+        }
         put_omissions(out, profile, style, 10);
         buffer_put_char(out, '\n');
     }
     put_coloured(out, style, COLOUR_DIM, "%-10s", "Compares");
     diff_put_method(out, diff);
     put_coloured(out, style, COLOUR_DIM, "\n%-10s", "100% is");
-    buffer_put_text(out, "all of the time before");
+    buffer_printf(out, "all of the %s before", diff_whole(diff));
     put_coloured(out, style, COLOUR_DIM, "\n%-10s", "Noise");
     buffer_printf(out, "what a G-test does not reject at %g%%, corrected for the number of functions\n",
                   100 * DIFF_FALSE_ALARM_RATE);

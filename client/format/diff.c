@@ -1,7 +1,9 @@
 /* Noise is told from change by a G-test (a likelihood ratio) on each function's two counts: of two Poisson
  * rates if the lengths are times, and of two proportions if they are numbers of samples. The p-value is taken
  * as exp(-G/2), which lies above the chi-squared tail and so allows for small counts, and is corrected for
- * the number of tests (Bonferroni). flamegraph/tree.js applies the same test to stacks. */
+ * the number of tests (Bonferroni). flamegraph/tree.js applies the same test to stacks.
+ *
+ * Chance acts on samples, so counts of events are first divided by the average weight of one. */
 #include <math.h>
 
 #include "client/format/coverage.h"
@@ -18,23 +20,34 @@ void diff_deinit(Diff *diff) {
         vec_deinit(changes);
 }
 
-static bool knows_rate(const Profile *profile) {
-    const ProfileInfo *info = &profile->info;
+bool diff_is_possible(const Profile *before, const Profile *after) {
+    Counting from = counting_of(before), to = counting_of(after);
 
-    return info->period && profile_sampled_us(profile) &&
-           streq(profile_string(profile, info->unit), "nanoseconds");
+    if (from.event && to.event)
+        return from.event == to.event;
+    /* Another tool's profile may count anything, but states show that it is not CPU time or events. */
+    return !(from.event && !from.has_states && to.has_states) &&
+           !(to.event && !to.has_states && from.has_states);
+}
+
+/* The count that a rate of 1 gives in a second, or 0 if the profile has no rate. */
+static double unit_rate(const Profile *profile) {
+    if (!profile_sampled_us(profile))
+        return 0;
+    if (counting_of(profile).of_events)
+        return 1;
+    return profile_period_ns(profile) ? 1e9 / (double)profile_period_ns(profile) : 0;
 }
 
 static double length_of(const Diff *diff, Side side) {
     const Profile *profile = diff->tree.profiles[side];
-    const ProfileInfo *info = &profile->info;
-    double samples = (double)diff->tree.samples[side];
+    double taken = (double)profile_samples_taken(profile);
 
     if (!diff->by_rate)
-        return samples;
+        return (double)diff->tree.samples[side];
     /* Samples that were lost would otherwise look like time that was saved. */
-    return (double)profile_sampled_us(profile) * 1e3 / (double)info->period * samples /
-           (samples + (double)info->lost);
+    return (double)profile_sampled_us(profile) / 1e6 * unit_rate(profile) * taken /
+           (taken + (double)profile->info.lost);
 }
 
 static double g_term(double seen, double expected) {
@@ -43,10 +56,12 @@ static double g_term(double seen, double expected) {
 
 /* How badly two counts fit being split in proportion to the lengths. */
 static double g_of_split(const Diff *diff, double before, double after) {
-    double rate = (before + after) / (diff->lengths[SIDE_BEFORE] + diff->lengths[SIDE_AFTER]);
+    double seen_before = before / diff->weights[SIDE_BEFORE], seen_after = after / diff->weights[SIDE_AFTER];
+    double length_before = diff->lengths[SIDE_BEFORE] / diff->weights[SIDE_BEFORE];
+    double length_after = diff->lengths[SIDE_AFTER] / diff->weights[SIDE_AFTER];
+    double rate = (seen_before + seen_after) / (length_before + length_after);
 
-    return g_term(before, rate * diff->lengths[SIDE_BEFORE]) +
-           g_term(after, rate * diff->lengths[SIDE_AFTER]);
+    return g_term(seen_before, rate * length_before) + g_term(seen_after, rate * length_after);
 }
 
 static bool is_beyond_noise(const Diff *diff, const uint64_t samples[SIDE_COUNT], size_t n_tests) {
@@ -101,11 +116,18 @@ int diff_init(Diff *diff, Profile *const profiles[SIDE_COUNT], const char *const
     if (r < 0)
         return r;
 
-    diff->by_rate = knows_rate(profiles[SIDE_BEFORE]) && knows_rate(profiles[SIDE_AFTER]);
+    Counting before = counting_of(profiles[SIDE_BEFORE]), after = counting_of(profiles[SIDE_AFTER]);
+    diff->counting = after.event ? after : before;
+    diff->by_rate = unit_rate(profiles[SIDE_BEFORE]) > 0 && unit_rate(profiles[SIDE_AFTER]) > 0 &&
+                    before.of_events == after.of_events;
     for (Side side = 0; side < SIDE_COUNT; side++) {
         assert(diff->tree.samples[side] > 0);
         diff->names[side] = names[side];
         diff->lengths[side] = length_of(diff, side);
+        /* Folded stacks of events do not say how many samples they rest on. The other side is the best guess.
+         */
+        const Profile *guide = profiles[counting_of(profiles[side]).event ? side : !side];
+        diff->weights[side] = (double)profile_totals(guide).samples / (double)profile_samples_taken(guide);
     }
     return find_changes(diff);
 }
@@ -119,10 +141,16 @@ const Change *diff_largest_growth(const Diff *diff, Measure measure, double limi
 
 void diff_put_method(Buffer *out, const Diff *diff) {
     if (!diff->by_rate) {
-        buffer_put_text(out, "shares of the samples, because a period or a duration is not known");
+        buffer_printf(out, "shares of the %s, because a period or a duration is not known",
+                      diff->counting.plural);
         return;
     }
-    buffer_printf(out, "CPU time per second: %.3g s before, %.3g s after",
-                  (double)diff->tree.samples[SIDE_BEFORE] / diff->lengths[SIDE_BEFORE],
-                  (double)diff->tree.samples[SIDE_AFTER] / diff->lengths[SIDE_AFTER]);
+
+    double before = (double)diff->tree.samples[SIDE_BEFORE] / diff->lengths[SIDE_BEFORE];
+    double after = (double)diff->tree.samples[SIDE_AFTER] / diff->lengths[SIDE_AFTER];
+    if (diff->counting.of_events)
+        buffer_printf(out, "%s per second: %.1f before, %.1f after", diff->counting.plural, before, after);
+    else
+        buffer_printf(out, "%s per second: %.3g s before, %.3g s after", diff->counting.time_name ?: "Time",
+                      before, after);
 }

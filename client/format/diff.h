@@ -3,6 +3,7 @@
  * Every figure is a percentage of the whole of the first profile, after both are brought to one length. */
 #pragma once
 
+#include "client/format/counting.h"
 #include "client/format/flamegraph-tree.h"
 
 /* The chance that two profiles of the same behaviour show any change beyond noise, at most. */
@@ -24,13 +25,19 @@ typedef struct Change {
 typedef struct Diff {
     FlameTree tree;
     const char *names[SIDE_COUNT]; /* of the inputs, for people */
-    bool by_rate;                  /* it compares time per second, and not shares of the samples */
-    /* What a side's samples are divided by: the number that one busy CPU would have given, or all of them. */
+    bool by_rate;                  /* it compares rates per second, and not shares of the samples */
+    Counting counting;
+    /* What a side's counts are divided by: the samples that one busy CPU or one thread would have given, for
+     * events the seconds, or else the sum of the counts. */
     double lengths[SIDE_COUNT];
+    double weights[SIDE_COUNT];         /* the average count of a sample */
     VEC(Change) changes[MEASURE_COUNT]; /* one for each function; the largest, up or down, first */
 } Diff;
 
 extern const char *const measure_names[MEASURE_COUNT];
+
+/* False if they are known to count different things. */
+bool diff_is_possible(const Profile *before, const Profile *after);
 
 /* Fills a zeroed diff, which needs diff_deinit() even after a failure. Both profiles have samples; they and
  * the names must outlive it. */
@@ -44,6 +51,11 @@ static inline double change_growth(const Change *change) {
 
 /* The function that grew most, if that is beyond noise and by more than the limit; else NULL. */
 const Change *diff_largest_growth(const Diff *diff, Measure measure, double limit_percent);
+
+/* What the percentages are of: "time", "page faults". */
+static inline const char *diff_whole(const Diff *diff) {
+    return diff->counting.of_events ? diff->counting.plural : "time";
+}
 
 /* Appends a sentence on how the two were made comparable. */
 void diff_put_method(Buffer *out, const Diff *diff);

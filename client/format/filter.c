@@ -1,8 +1,10 @@
 #include <inttypes.h>
+#include <math.h>
 #include <regex.h>
 
 #include "base/log.h"
 #include "client/format/calls.h"
+#include "client/format/counting.h"
 #include "client/format/filter.h"
 #include "proto/schema.h"
 
@@ -133,8 +135,8 @@ static int add_note(const Filter *filter, uint64_t n_before, Profile *profile) {
         buffer_printf(&text, "--focus '%s' ", *pattern);
     VEC_FOREACH(pattern, &filter->ignore)
         buffer_printf(&text, "--ignore '%s' ", *pattern);
-    buffer_printf(&text, "kept %" PRIu64 " of %" PRIu64 " samples.", profile_totals(profile).samples,
-                  n_before);
+    buffer_printf(&text, "kept %" PRIu64 " of %" PRIu64 " %s.", profile_totals(profile).samples, n_before,
+                  counting_of(profile).plural);
 
     /* Not profile_add_note(), whose index does not know the copied rows. */
     if (profile_add_string(profile, buffer_text(&text), &note.text) < 0 || text.failed)
@@ -150,6 +152,10 @@ int filter_apply(const Filter *filter, const Profile *profile, Profile **ret) {
         copy_profile(profile, numbers.items, copy) < 0 ||
         add_note(filter, profile_totals(profile).samples, copy) < 0)
         return -ENOMEM;
+    /* Stacks do not say how many samples they rest on, so this takes them all to weigh the same. */
+    copy->info.taken =
+        (uint64_t)ceil((double)profile->info.taken *
+                       percent_of(profile_totals(copy).samples, profile_totals(profile).samples) / 100);
     *ret = TAKE_PTR(copy);
     return 0;
 }

@@ -100,7 +100,9 @@ static int copy_node(Copier *copier, uint32_t view_node) {
     if (INDEX_INTERN(&tree->stack_index, &tree->stacks, &stack, offsetof(FlameStack, samples), &id) < 0)
         return -ENOMEM;
     tree->stacks.items[id].samples[copier->side] += from->self;
-    tree->functions.items[node.function].self[copier->side] += from->self;
+
+    uint32_t blamed = copier->view.nodes.items[view_blame(&copier->view, view_node)].function;
+    tree->functions.items[copier->functions[blamed]].self[copier->side] += from->self;
     return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/embed.h"
 #include "base/text.h"
+#include "client/format/counting.h"
 #include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/format/diff.h"
@@ -104,9 +105,7 @@ static void put_profile_facts(Page *page, const Profile *profile) {
         flush_fact(page, "Host");
     }
     if (info->frequency) {
-        add_known(page, profile, "", info->event, " at ");
-        buffer_printf(&page->text, "%" PRIu32 " Hz", info->frequency);
-        add_known(page, profile, ", ", info->sampler, " sampler");
+        put_sampling(&page->text, profile);
         flush_fact(page, "Sampling");
     }
     if (info->has_target_cpu) {
@@ -115,6 +114,10 @@ static void put_profile_facts(Page *page, const Profile *profile) {
     }
     put_counts(&page->text, profile);
     flush_fact(page, "Counted");
+    if (counting_of(profile).has_states) {
+        put_state_shares(&page->text, profile);
+        flush_fact(page, "States");
+    }
 }
 
 static void put_diff_facts(Page *page) {
@@ -134,6 +137,7 @@ static void put_diff_facts(Page *page) {
 
 static void put_notes(Page *page, const Profile *profile, const char *prefix) {
     ProfileTotals totals = profile_totals(profile);
+    Counting counting = counting_of(profile);
 
     buffer_put_text(&page->text, prefix);
     for (size_t i = 0; put_omission(&page->text, profile, i); i++) {
@@ -146,9 +150,14 @@ static void put_notes(Page *page, const Profile *profile, const char *prefix) {
 
     for (size_t cause = TRUNCATION_NONE + 1; cause < TRUNCATION_COUNT; cause++)
         if (totals.by_truncation[cause]) {
-            buffer_printf(&page->text, "%s%s truncated because %s.", prefix,
-                          human_count(totals.by_truncation[cause], "stack is", "stacks are").text,
-                          truncation_reasons[cause]);
+            uint64_t count = totals.by_truncation[cause];
+
+            if (counting.of_events)
+                buffer_printf(&page->text, "%sThe stacks of %s are", prefix,
+                              counting_phrase(&counting, count).text);
+            else
+                buffer_printf(&page->text, "%s%s", prefix, human_count(count, "stack is", "stacks are").text);
+            buffer_printf(&page->text, " truncated because %s.", truncation_reasons[cause]);
             flush_text(page);
         }
     VEC_FOREACH(note, &profile->notes) {
@@ -174,9 +183,11 @@ static void put_profile_header(Page *page) {
 static void put_diff_header(Page *page) {
     const Diff *diff = page->diff;
 
-    buffer_printf(page->out, "\"diff\":{\"byRate\":%s,\"lengths\":[%.17g,%.17g],\"falseAlarmRate\":%g},",
+    buffer_printf(page->out,
+                  "\"diff\":{\"byRate\":%s,\"lengths\":[%.17g,%.17g],\"weights\":[%.17g,%.17g],"
+                  "\"falseAlarmRate\":%g},",
                   diff->by_rate ? "true" : "false", diff->lengths[SIDE_BEFORE], diff->lengths[SIDE_AFTER],
-                  DIFF_FALSE_ALARM_RATE);
+                  diff->weights[SIDE_BEFORE], diff->weights[SIDE_AFTER], DIFF_FALSE_ALARM_RATE);
     buffer_put_text(&page->text, "From ");
     put_inert(&page->text, diff->names[SIDE_BEFORE]);
     buffer_put_text(&page->text, " to ");
@@ -191,10 +202,19 @@ static void put_diff_header(Page *page) {
     close_with(page->out, "],");
 }
 
+static void put_counting(Buffer *out, const Profile *profile) {
+    Counting counting = counting_of(profile);
+
+    buffer_printf(out, "\"nouns\":[\"%s\",\"%s\"],\"whole\":\"%s\",\"waitNs\":%" PRIu64 ",",
+                  counting.singular, counting.plural, counting.of_events ? counting.plural : "time",
+                  counting.has_states ? profile_period_ns(profile) : 0);
+}
+
 static void put_tables(Buffer *out, const FlameTree *tree) {
     static const char *const kinds[FUNCTION_KIND_COUNT] = {
         [FUNCTION_NATIVE] = "native", [FUNCTION_INLINED] = "inlined", [FUNCTION_KERNEL] = "kernel",
-        [FUNCTION_JIT] = "jit",       [FUNCTION_GROUP] = "group",     [FUNCTION_TRUNCATED] = "truncated"};
+        [FUNCTION_JIT] = "jit",       [FUNCTION_GROUP] = "group",     [FUNCTION_TRUNCATED] = "truncated",
+        [FUNCTION_STATE] = "state"};
 
     buffer_put_text(out, "\n\"kinds\":[");
     ARRAY_FOREACH(kind, kinds)
@@ -246,6 +266,7 @@ static int put_page(Buffer *out, const FlameTree *tree, const Diff *diff) {
         put_diff_header(&page);
     else
         put_profile_header(&page);
+    put_counting(out, tree->profiles[SIDE_AFTER]);
     put_tables(out, tree);
     buffer_put_char(out, '}');
     rest = put_until(out, rest, "@SCRIPT@");

@@ -1,11 +1,13 @@
 /* Reads folded stacks so that writing them again gives the same lines.
  *
  * Nothing in the format says whether a stack starts with a thread's name. It is taken to only where the file
- * shows it, since a thread that is mistaken for a function hides nothing, and the reverse would. */
+ * shows it, since a thread that is mistaken for a function hides nothing, and the reverse would. States are
+ * understood if every stack has one in the same place, and some thread waits. */
 #include <fnmatch.h>
 
 #include "base/parse.h"
 #include "client/format/calls.h"
+#include "client/format/counting.h"
 #include "client/format/read.h"
 
 #define BLANKS " \t"
@@ -20,6 +22,11 @@ typedef struct Reader {
     char *frames;
     uint64_t count;
 } Reader;
+
+/* What comes before the functions of each stack. */
+typedef struct Shape {
+    bool has_threads, has_states;
+} Shape;
 
 static void reader_deinit(Reader *reader) {
     buffer_deinit(&reader->line);
@@ -109,11 +116,11 @@ static bool ends_with_number(const char *text) {
     return rest && rest < size && text[rest - 1] == ' ';
 }
 
-/* Checks every line. Returns whether they start with a thread's name. */
-static int survey(Cursor input, ProfileError *error) {
+/* Checks every line. */
+static int survey(Cursor input, Shape *ret, ProfileError *error) {
     _cleanup_(reader_deinit) Reader reader = {.input = input, .error = error};
     bool has_entry_second = false, may_have_threads = true, has_two_counts = true;
-    size_t n_stacks = 0;
+    size_t n_stacks = 0, n_states_first = 0, n_states_second = 0, n_waiting = 0;
     int r;
 
     for (; (r = next_stack(&reader)) > 0; n_stacks++) {
@@ -122,6 +129,11 @@ static int survey(Cursor input, ProfileError *error) {
         const char *first = strsep(&reader.frames, ";"), *second = strsep(&reader.frames, ";");
         may_have_threads = may_have_threads && second && !is_entry(first);
         has_entry_second = has_entry_second || (second && is_entry(second));
+
+        int first_state = state_from_frame(first), second_state = state_from_frame(second ?: "");
+        n_states_first += first_state >= 0;
+        n_states_second += second_state >= 0;
+        n_waiting += MAX(first_state, second_state) > THREAD_RUNNING;
     }
     if (r < 0)
         return r;
@@ -129,7 +141,11 @@ static int survey(Cursor input, ProfileError *error) {
         return profile_error(error, "it is empty");
     if (n_stacks > 1 && has_two_counts)
         return profile_error(error, "every line has two counts, as in a difference of profiles");
-    return may_have_threads && has_entry_second;
+
+    bool has_states = n_waiting && (n_states_first == n_stacks || n_states_second == n_stacks);
+    *ret =
+        (Shape){has_states ? n_states_second == n_stacks : may_have_threads && has_entry_second, has_states};
+    return 0;
 }
 
 static int add_thread(Reader *reader, Profile *profile, const char *name, uint32_t *ret) {
@@ -180,12 +196,14 @@ static int add_function(Reader *reader, Profile *profile, const char *name, Prof
     return profile_add_source(profile, &source, &open->source);
 }
 
-static int add_stack(Reader *reader, Profile *profile, bool has_threads) {
+static int add_stack(Reader *reader, Profile *profile, Shape shape) {
     ProfileStack stack = {.node = PROFILE_NONE, .count = reader->count};
     ProfileFrame open = {.file = PROFILE_NONE, .source = PROFILE_NONE};
     char *rest = reader->frames;
 
-    int r = add_thread(reader, profile, has_threads ? strsep(&rest, ";") : "", &stack.thread);
+    int r = add_thread(reader, profile, shape.has_threads ? strsep(&rest, ";") : "", &stack.thread);
+    if (shape.has_states)
+        stack.state = (uint32_t)state_from_frame(strsep(&rest, ";") ?: "");
     if (rest && startswith(rest, TRUNCATED_NAME ";")) {
         stack.truncation = TRUNCATION_UNKNOWN;
         strsep(&rest, ";");
@@ -200,10 +218,10 @@ static int add_stack(Reader *reader, Profile *profile, bool has_threads) {
 
 int folded_decode(Cursor input, Profile *profile, ProfileError *error) {
     _cleanup_(reader_deinit) Reader reader = {.input = input, .error = error};
+    Shape shape = {};
 
-    int r = survey(input, error);
-    bool has_threads = r > 0;
+    int r = survey(input, &shape, error);
     while (r >= 0 && (r = next_stack(&reader)) > 0)
-        r = add_stack(&reader, profile, has_threads);
+        r = add_stack(&reader, profile, shape);
     return r;
 }

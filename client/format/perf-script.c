@@ -1,12 +1,14 @@
 /* The text of "perf script": for each sample a heading, its frames from the leaf, and an empty line.
  *
- * Readers match the lines with loose regular expressions, so names are bent where they would be misread. No
- * period is printed, since some readers would add that up instead of counting samples. */
+ * Readers match the lines with loose regular expressions, so names are bent where they would be misread. Some
+ * readers add up the periods, if there are any. So a sample of time has none, and one of events has their
+ * number. */
 #include <ctype.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "client/format/calls.h"
+#include "client/format/counting.h"
 #include "client/format/format.h"
 #include "client/format/playback.h"
 
@@ -16,6 +18,7 @@
 
 typedef struct Writer {
     const Profile *profile;
+    Counting counting;
     Buffer *out;
     Buffer before_time, after_time; /* the current run's text */
     uint64_t *next_us;              /* by thread: where its next sample without a time goes */
@@ -78,10 +81,14 @@ static void put_marker(Buffer *out, const char *name) {
     buffer_printf(out, "\t%16d %s (" UNKNOWN_NAME ")\n", 0, name);
 }
 
-static void put_stack(Buffer *out, const Profile *profile, const ProfileStack *stack) {
+static void put_stack(Buffer *out, const Writer *writer, const Run *run) {
+    const Profile *profile = writer->profile;
+    const ProfileStack *stack = run->stack;
     const ProfileNode *nodes = profile->nodes.items;
 
     buffer_put_text(out, ": ");
+    if (writer->counting.of_events)
+        buffer_printf(out, "%" PRIu64 " ", run->count);
     put_word(out, profile->info.event ? profile_string(profile, profile->info.event) : "cpu-clock");
     buffer_put_text(out, ":\n");
     if (stack->node == PROFILE_NONE)
@@ -92,14 +99,24 @@ static void put_stack(Buffer *out, const Profile *profile, const ProfileStack *s
             put_call(out, &call);
     if (stack->truncation != TRUNCATION_NONE)
         put_marker(out, TRUNCATED_NAME);
+    if (writer->counting.has_states)
+        put_marker(out, state_infos[stack->state].frame);
     buffer_put_char(out, '\n');
 }
 
-static uint64_t next_time_us(Writer *writer, const Run *run) {
+static uint64_t count_blocks(const Writer *writer, const Run *run) {
+    return writer->counting.of_events ? 1 : run->count;
+}
+
+static uint64_t next_time_us(Writer *writer, const Run *run, uint64_t block) {
     uint64_t *next_us = &writer->next_us[run->stack->thread];
 
-    if (run->timed)
-        return writer->timeline_end_us = run->timed->time_us;
+    if (run->timed) {
+        uint64_t time_us = run->timed->time_us + block * writer->step_us;
+
+        writer->timeline_end_us = MAX(writer->timeline_end_us, time_us);
+        return time_us;
+    }
     return *next_us = MAX(*next_us, writer->timeline_end_us) + writer->step_us;
 }
 
@@ -110,15 +127,15 @@ static int put_run(Writer *writer, const Run *run) {
     put_task(before, writer->profile, run->stack->thread);
     if (run->timed)
         buffer_printf(before, "[%03" PRIu32 "] ", run->timed->cpu);
-    put_stack(after, writer->profile, run->stack);
+    put_stack(after, writer, run);
     if (before->failed || after->failed)
         return -ENOMEM;
     if (out->size > PERF_SCRIPT_MAX_BYTES ||
-        run->count > (PERF_SCRIPT_MAX_BYTES - out->size) / (before->size + after->size))
+        count_blocks(writer, run) > (PERF_SCRIPT_MAX_BYTES - out->size) / (before->size + after->size))
         return -E2BIG;
 
-    for (uint64_t i = 0; i < run->count; i++) {
-        uint64_t time_us = next_time_us(writer, run);
+    for (uint64_t i = 0; i < count_blocks(writer, run); i++) {
+        uint64_t time_us = next_time_us(writer, run, i);
 
         buffer_put(out, before->bytes, before->size);
         buffer_printf(out, "%" PRIu64 ".%06" PRIu64, time_us / US_PER_SEC, time_us % US_PER_SEC);
@@ -127,11 +144,11 @@ static int put_run(Writer *writer, const Run *run) {
     return buffer_status(out);
 }
 
-static void put_header(Buffer *out, const Playback *playback) {
+static void put_header(Buffer *out, const Writer *writer, const Playback *playback) {
     uint64_t n_timed = 0, n_untimed = 0;
 
     VEC_FOREACH(run, playback)
-        *(run->timed ? &n_timed : &n_untimed) += run->count;
+        *(run->timed ? &n_timed : &n_untimed) += count_blocks(writer, run);
     buffer_printf(out,
                   "# ========\n"
                   "# samples at their recorded times : %" PRIu64 "\n"
@@ -143,6 +160,7 @@ static void put_header(Buffer *out, const Playback *playback) {
 int format_perf_script(const Profile *profile, const FormatOptions *options, Buffer *out) {
     _cleanup_(writer_deinit) Writer writer = {
         .profile = profile,
+        .counting = counting_of(profile),
         .out = out,
         .next_us = calloc(profile->threads.n + 1, sizeof(uint64_t)),
         .step_us = profile_period_ns(profile) / NS_PER_US ?: DEFAULT_STEP_US,
@@ -150,7 +168,7 @@ int format_perf_script(const Profile *profile, const FormatOptions *options, Buf
     _cleanup_(vec_deinit) Playback playback = {};
 
     int r = writer.next_us ? playback_init(&playback, profile) : -ENOMEM;
-    put_header(out, &playback);
+    put_header(out, &writer, &playback);
     for (size_t i = 0; r >= 0 && i < playback.n; i++)
         r = put_run(&writer, &playback.items[i]);
     return r < 0 ? r : buffer_status(out);

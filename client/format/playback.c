@@ -9,10 +9,13 @@ int playback_init(Playback *playback, const Profile *profile) {
     /* The counts decide, should a file's timeline have more. */
     VEC_FOREACH(sample, &profile->timeline) {
         const ProfileStack *stack = &profile->stacks.items[sample->stack];
+        uint64_t rest = stack->count - n_timed[sample->stack];
 
-        if (n_timed[sample->stack] < stack->count) {
-            n_timed[sample->stack]++;
-            playback->items[playback->n++] = (Run){stack, sample, 1};
+        if (rest) {
+            uint64_t count = 1 + MIN(sample->extra, rest - 1);
+
+            n_timed[sample->stack] += count;
+            playback->items[playback->n++] = (Run){stack, sample, count};
         }
     }
     VEC_FOREACH(stack, &profile->stacks) {
@@ -22,8 +25,4 @@ int playback_init(Playback *playback, const Profile *profile) {
             playback->items[playback->n++] = (Run){stack, NULL, rest};
     }
     return 0;
-}
-
-uint64_t profile_period_ns(const Profile *profile) {
-    return streq(profile_string(profile, profile->info.unit), "nanoseconds") ? profile->info.period : 0;
 }

@@ -1,4 +1,4 @@
-/* Every sample of a profile exactly once: first those of the timeline, in order, and then stack by stack
+/* Every count of a profile exactly once: first those of the timeline, in order, and then stack by stack
  * those that have no time. */
 #pragma once
 
@@ -7,13 +7,10 @@
 typedef struct Run {
     const ProfileStack *stack;
     const ProfileSample *timed; /* or NULL */
-    uint64_t count;             /* 1 if it is timed */
+    uint64_t count;
 } Run;
 
 typedef VEC(Run) Playback;
 
 /* Fills an empty playback, which points into the profile. */
 int playback_init(Playback *playback, const Profile *profile);
-
-/* What one sample stands for, or 0 if that is unknown or no time. */
-uint64_t profile_period_ns(const Profile *profile);

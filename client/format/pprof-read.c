@@ -5,6 +5,7 @@
 #include "base/idmap.h"
 #include "base/parse.h"
 #include "client/format/calls.h"
+#include "client/format/counting.h"
 #include "client/format/pprof.h"
 #include "client/format/pprof.pb-c.h"
 #include "client/format/read.h"
@@ -180,12 +181,17 @@ static void choose_column(Decoder *decoder) {
 
     info->event = string_at(decoder, period_type->type);
     info->unit = string_at(decoder, period_type->unit);
-    if (info->period == 1)
-        check(decoder,
-              profile_add_note(decoder->profile, "What is counted as samples here is %s (%s).",
-                               text_at(decoder, period_type->type), text_at(decoder, period_type->unit)));
-    else if (streq(text_at(decoder, period_type->unit), "nanoseconds"))
+    if (info->period > 1 && streq(text_at(decoder, period_type->unit), "nanoseconds"))
         info->frequency = (uint32_t)((NS_PER_SEC + info->period / 2) / info->period);
+}
+
+static void note_amounts(Decoder *decoder) {
+    Profile *profile = decoder->profile;
+
+    if (profile->info.period == 1 && !counting_of(profile).event)
+        check(decoder, profile_add_note(profile, "What is counted as samples here is %s (%s).",
+                                        profile_string(profile, profile->info.event),
+                                        profile_string(profile, profile->info.unit)));
 }
 
 static void read_gap(Decoder *decoder, GapCause cause, char *times) {
@@ -238,6 +244,7 @@ static void read_info(Decoder *decoder) {
                  !(profile->info.recorded && startswith(comment, PPROF_COVERAGE_PREFIX)))
             check(decoder, profile_add_note(profile, "%s", comment));
     }
+    note_amounts(decoder);
     profile->info.start_us = (uint64_t)MAX(message->start_ns, 0) / NS_PER_US;
     profile->info.duration_us = (uint64_t)MAX(message->duration_ns, 0) / NS_PER_US;
 }
@@ -304,7 +311,15 @@ static void read_code(Decoder *decoder) {
     }
 }
 
-/* Sets the stack's thread, and returns the cause that it has if it is truncated. */
+/* Other tools have labels of that name too, with values of their own. */
+static ThreadState state_named(const char *name) {
+    for (ThreadState state = 0; state < THREAD_STATE_COUNT; state++)
+        if (streq(name, thread_state_names[state]))
+            return state;
+    return THREAD_RUNNING;
+}
+
+/* Sets the stack's thread and state, and returns the cause that it has if it is truncated. */
 static Truncation read_labels(Decoder *decoder, const Pprof__Sample *sample, ProfileStack *stack) {
     Truncation cause = TRUNCATION_UNKNOWN;
     ProfileProcess process = {};
@@ -325,6 +340,8 @@ static Truncation read_labels(Decoder *decoder, const Pprof__Sample *sample, Pro
             thread.comm = text;
         else if (streq(key, PPROF_LABEL_UNIT))
             process.unit = text;
+        else if (streq(key, PPROF_LABEL_STATE))
+            stack->state = state_named(profile_string(decoder->profile, text));
         else if (streq(key, PPROF_LABEL_TRUNCATED))
             for (Truncation other = TRUNCATION_NONE + 1; other < TRUNCATION_COUNT; other++)
                 if (streq(profile_string(decoder->profile, text), truncation_names[other]))

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "client/format/calls.h"
+#include "client/format/counting.h"
 #include "client/format/coverage.h"
 #include "client/format/format.h"
 #include "client/format/gzip.h"
@@ -15,7 +16,7 @@
 
 /* Each sample repeats its whole stack, and protocol buffers end here. */
 #define PPROF_MAX_BYTES (2048 * MIB)
-#define LABELS_MAX 6
+#define LABELS_MAX 7
 
 /* What identifies a function (name and source file) or a mapping (path and build ID). */
 typedef struct Key {
@@ -29,6 +30,7 @@ typedef struct KeySet {
 
 typedef struct Encoder {
     const Profile *profile;
+    Counting counting;
     Buffer *out; /* every failed allocation sticks here */
     StringTable strings;
     KeySet functions, mappings;
@@ -227,6 +229,11 @@ static void add_label(Encoder *encoder, Labels *labels, const char *key, const c
     labels->pointers[labels->n++] = label;
 }
 
+/* A sample has its count, and then what that stands for, unless the count is of those things already. */
+static size_t count_values(const Encoder *encoder) {
+    return encoder->profile->info.period && !encoder->counting.of_events ? 2 : 1;
+}
+
 static int put_sample(Encoder *encoder, const ProfileStack *stack) {
     const Profile *profile = encoder->profile;
     const ProfileThread *thread = &profile->threads.items[stack->thread];
@@ -246,12 +253,14 @@ static int put_sample(Encoder *encoder, const ProfileStack *stack) {
     add_label(encoder, &labels, PPROF_LABEL_UNIT, profile_string(profile, process->unit), 0);
     if (stack->truncation != TRUNCATION_NONE)
         add_label(encoder, &labels, PPROF_LABEL_TRUNCATED, truncation_names[stack->truncation], 0);
+    if (encoder->counting.has_states)
+        add_label(encoder, &labels, PPROF_LABEL_STATE, thread_state_names[stack->state], 0);
     collect_stack(encoder, stack);
 
     sample.location_ids = encoder->stack.items;
     sample.n_location_ids = encoder->stack.n;
     sample.values = values;
-    sample.n_values = profile->info.period ? 2 : 1;
+    sample.n_values = count_values(encoder);
     sample.labels = labels.pointers;
     sample.n_labels = labels.n;
     PUT_ROW(encoder, samples, &sample);
@@ -296,19 +305,34 @@ static void add_comments(Encoder *encoder) {
     }
 }
 
+/* Spelled as other profilers do. Back ends make the name of a metric from it, which can have no dash. */
+static uint32_t add_type(Encoder *encoder) {
+    const char *name = profile_string(encoder->profile, encoder->profile->info.event);
+    const EventInfo *event = encoder->counting.event;
+
+    if (!*name || event == &event_infos[EVENT_CPU_CLOCK])
+        return add_text(encoder, "cpu");
+    if (event == &event_infos[EVENT_WALL_CLOCK])
+        return add_text(encoder, "wall");
+    if (!event)
+        return add_text(encoder, name);
+    for (const char *c = event->name; *c; c++)
+        buffer_put_char(&encoder->text, (char)(*c == '-' ? '_' : *c));
+    return take_string(encoder);
+}
+
 static void put_header(Encoder *encoder) {
     const ProfileInfo *info = &encoder->profile->info;
-    const char *event = profile_string(encoder->profile, info->event);
     Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, weight = PPROF__VALUE_TYPE__INIT;
-    Pprof__ValueType *types[] = {&count, &weight};
+    Pprof__ValueType *types[] = {encoder->counting.of_events ? &weight : &count, &weight};
     Pprof__Profile header = PPROF__PROFILE__INIT;
 
     count.type = add_text(encoder, "samples");
     count.unit = add_text(encoder, "count");
-    weight.type = add_text(encoder, !*event || streq(event, "cpu-clock") ? "cpu" : event);
+    weight.type = add_type(encoder);
     weight.unit = add_string(encoder, info->unit);
     header.sample_types = types;
-    header.n_sample_types = info->period ? 2 : 1;
+    header.n_sample_types = count_values(encoder);
     header.period_type = types[header.n_sample_types - 1];
     header.period = (int64_t)info->period ?: 1;
     header.start_ns = (int64_t)(info->start_us * NS_PER_US);
@@ -317,8 +341,11 @@ static void put_header(Encoder *encoder) {
 }
 
 int pprof_encode(const Profile *profile, Buffer *out) {
-    _cleanup_(encoder_deinit) Encoder encoder = {
-        .profile = profile, .out = out, .locations = calloc(profile->frames.n + 1, sizeof(uint64_t))};
+    _cleanup_(encoder_deinit)
+        Encoder encoder = {.profile = profile,
+                           .counting = counting_of(profile),
+                           .out = out,
+                           .locations = calloc(profile->frames.n + 1, sizeof(uint64_t))};
     Pprof__Profile trailer = PPROF__PROFILE__INIT;
 
     if (!encoder.locations)

@@ -19,6 +19,7 @@
 #define PPROF_LABEL_THREAD "thread"
 #define PPROF_LABEL_UNIT "unit"
 #define PPROF_LABEL_TRUNCATED "truncated"
+#define PPROF_LABEL_STATE "state"
 
 /* Appends. Fails as a FormatWriter does. */
 int pprof_encode(const Profile *profile, Buffer *out);

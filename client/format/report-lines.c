@@ -1,7 +1,9 @@
 /* A line is its path and number, whichever functions it was compiled into. Its self time is that of the
- * samples whose innermost source it is. */
+ * samples whose innermost source it is, and of the waits that are blamed on it. */
 #include <inttypes.h>
 
+#include "client/format/blame.h"
+#include "client/format/counting.h"
 #include "client/format/report-lines.h"
 #include "client/format/report-tree.h"
 
@@ -41,7 +43,11 @@ static int lines_collect(Lines *lines, const Profile *profile) {
     return 0;
 }
 
-static void lines_count(Lines *lines, const Profile *profile, const ProfileStack *stack) {
+static void lines_count(Lines *lines, const Profile *profile, const ProfileStack *stack, bool is_wait) {
+    Call own = is_wait ? blame_site(profile, stack->node).blamed : (Call){};
+
+    if (!is_wait && stack->node != PROFILE_NONE)
+        own = call_first(profile, profile->nodes.items[stack->node].frame);
     for (uint32_t node = stack->node; node != PROFILE_NONE; node = profile->nodes.items[node].parent) {
         uint32_t innermost = profile->frames.items[profile->nodes.items[node].frame].source;
 
@@ -50,8 +56,10 @@ static void lines_count(Lines *lines, const Profile *profile, const ProfileStack
                 continue;
 
             Line *line = &lines->rows.items[lines->by_source.items[at]];
-            if (node == stack->node && at == innermost)
+            if (&profile->sources.items[at] == own.source) {
                 line->self += stack->count;
+                own.source = NULL;
+            }
             if (line->counted != stack)
                 line->total += stack->count;
             line->counted = stack;
@@ -69,7 +77,7 @@ static int compare_lines(const void *a, const void *b) {
 static void put_line(Buffer *out, const Profile *profile, const Line *line, uint64_t samples, Style style) {
     report_put_share(out, line->self, samples, true, style);
     report_put_share(out, line->total, samples, false, style);
-    buffer_printf(out, " %8" PRIu64 "  ", line->self);
+    buffer_printf(out, " %8s  ", counting_figure(line->self).text);
     put_inert(out, profile_string(profile, line->path));
     buffer_printf(out, ":%" PRIu32 "  ", line->number);
     put_colour(out, style, COLOUR_DIM);
@@ -82,22 +90,23 @@ static void put_rest(Buffer *out, uint64_t rest, uint64_t samples, const char *w
     if (rest == 0)
         return;
     report_put_share(out, rest, samples, false, style);
-    put_coloured(out, style, COLOUR_DIM, "%17" PRIu64 "  %s", rest, what);
+    put_coloured(out, style, COLOUR_DIM, "%17s  %s", counting_figure(rest).text, what);
     buffer_put_char(out, '\n');
 }
 
 int report_put_lines(Buffer *out, const Profile *profile, Style style) {
     _cleanup_(lines_deinit) Lines lines = {};
     uint64_t samples = profile_totals(profile).samples, elsewhere = 0, unknown = samples;
+    bool has_only_waits = counting_of(profile).has_only_waits;
 
     if (lines_collect(&lines, profile) < 0)
         return -ENOMEM;
     if (lines.rows.n && lines.by_source.n)
         VEC_FOREACH(stack, &profile->stacks)
-            lines_count(&lines, profile, stack);
+            lines_count(&lines, profile, stack, has_only_waits || stack->state != THREAD_RUNNING);
     VEC_SORT(&lines.rows, compare_lines);
 
-    put_coloured(out, style, COLOUR_DIM, "%8s%8s%9s  Line", "Self", "Total", "Samples");
+    put_coloured(out, style, COLOUR_DIM, "%8s%8s%9s  Line", "Self", "Total", counting_of(profile).heading);
     buffer_put_char(out, '\n');
     VEC_FOREACH(line, &lines.rows) {
         unknown -= line->self;

@@ -3,6 +3,7 @@
  */
 #include <inttypes.h>
 
+#include "client/format/calls.h"
 #include "client/format/report-tree.h"
 
 /* By default, calls with a smaller share are left out. */
@@ -47,19 +48,12 @@ static void tree_deinit(Tree *tree) {
 }
 
 size_t report_put_function(Buffer *out, const View *view, const ViewFunction *function, Style style) {
-    static const struct {
-        const char *mark;
-        Colour colour;
-    } looks[FUNCTION_KIND_COUNT] = {
-        [FUNCTION_NATIVE] = {"", COLOUR_PLAIN},    [FUNCTION_INLINED] = {" [i]", COLOUR_PLAIN},
-        [FUNCTION_KERNEL] = {" [k]", COLOUR_CYAN}, [FUNCTION_JIT] = {" [j]", COLOUR_MAGENTA},
-        [FUNCTION_GROUP] = {"", COLOUR_BOLD},      [FUNCTION_TRUNCATED] = {"", COLOUR_YELLOW},
-    };
+    FunctionLook look = function_looks[function->kind];
     const char *name = view_string(view, function->name);
-    const char *mark = function->name == function->file ? "" : looks[function->kind].mark;
+    const char *mark = function->name == function->file ? "" : look.mark;
 
     if (out)
-        put_coloured(out, style, looks[function->kind].colour, "%s%s", name, mark);
+        put_coloured(out, style, look.colour, "%s%s", name, mark);
     return text_width(name) + strlen(mark);
 }
 

@@ -4,11 +4,13 @@
 
 #include "base/clock.h"
 #include "client/format/calls.h"
+#include "client/format/counting.h"
 #include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/format/format.h"
 #include "client/format/report-lines.h"
 #include "client/format/report-tree.h"
+#include "client/format/report-waits.h"
 
 #define ROWS_BY_SELF_MAX 20
 #define ROWS_BY_TOTAL_MAX 15
@@ -21,6 +23,7 @@ typedef struct Report {
     Buffer *out;
     const Profile *profile;
     ProfileTotals totals;
+    Counting counting;
     View view;
     Style style;
     ReportOptions options;
@@ -105,9 +108,7 @@ static void put_facts(const Report *report) {
     }
     if (info->frequency) {
         start_fact(report, "Sampling");
-        put_known(report, "", info->event, " at ");
-        buffer_printf(out, "%" PRIu32 " Hz", info->frequency);
-        put_known(report, ", ", info->sampler, " sampler");
+        put_sampling(out, profile);
     }
     if (info->has_target_cpu)
         put_cpu_fact(report, "", info->target_cpu_us);
@@ -158,7 +159,9 @@ static int rank(const Report *report, Ranking *ranking, size_t n_rows_max) {
     VEC_FOREACH(function, &report->view.functions) {
         uint64_t samples = measure(function, ranking->by_self);
 
-        if (!function_is_code(function) || samples == 0)
+        /* Otherwise the way into the scheduler would fill the table. */
+        bool only_waits = report->counting.has_states && function->kind == FUNCTION_KERNEL && !function->self;
+        if (!function_is_code(function) || samples == 0 || only_waits)
             continue;
         ranking->n_candidates++;
         if (percent_of(samples, report->totals.samples) >= report->options.percent_limit &&
@@ -204,7 +207,7 @@ static void put_row(const Report *report, const ViewFunction *function, bool by_
 
     report_put_share(out, measure(function, by_self), report->totals.samples, by_self, report->style);
     report_put_share(out, measure(function, !by_self), report->totals.samples, !by_self, report->style);
-    buffer_printf(out, " %8" PRIu64, measure(function, by_self));
+    buffer_printf(out, " %8s", counting_figure(measure(function, by_self)).text);
     put_bar(report, measure(function, by_self));
     buffer_put_text(out, "  ");
 
@@ -217,11 +220,14 @@ static void put_row(const Report *report, const ViewFunction *function, bool by_
 static void put_ranking(const Report *report, const Ranking *ranking, size_t width) {
     bool by_self = ranking->by_self;
     uint64_t rest = report->totals.samples;
+    char heading[64];
 
-    put_heading(report, by_self ? "Hottest functions by self time" : "Hottest functions by total time");
+    snprintf(heading, sizeof(heading), "Hottest functions by %s %s%s", by_self ? "self" : "total",
+             report->counting.quantity, by_self && report->counting.has_states ? ", with their waits" : "");
+    put_heading(report, heading);
     put_coloured(report->out, report->style, COLOUR_DIM, "%8s%8s%9s  %*s  %-*s  File",
-                 by_self ? "Self" : "Total", by_self ? "Total" : "Self", "Samples", BAR_WIDTH, "", (int)width,
-                 "Function");
+                 by_self ? "Self" : "Total", by_self ? "Total" : "Self", report->counting.heading, BAR_WIDTH,
+                 "", (int)width, "Function");
     buffer_put_char(report->out, '\n');
     for (size_t i = 0; i < ranking->rows.n; i++) {
         put_row(report, ranking->rows.items[i], by_self, width);
@@ -231,7 +237,8 @@ static void put_ranking(const Report *report, const Ranking *ranking, size_t wid
     if (by_self && rest) {
         report_put_share(report->out, rest, report->totals.samples, false, report->style);
         put_coloured(
-            report->out, report->style, COLOUR_DIM, "%17" PRIu64 "  %*s  in %s", rest, BAR_WIDTH, "",
+            report->out, report->style, COLOUR_DIM, "%17s  %*s  in %s", counting_figure(rest).text, BAR_WIDTH,
+            "",
             human_count(ranking->n_candidates - ranking->rows.n, "other function", "other functions").text);
         buffer_put_char(report->out, '\n');
     }
@@ -253,6 +260,18 @@ static int put_rankings(const Report *report) {
     return 0;
 }
 
+static int put_states(const Report *report) {
+    uint64_t counts[THREAD_STATE_COUNT];
+
+    put_heading(report, "States, summed over the threads");
+    report_put_states(report->out, report->profile, report->style);
+    profile_count_states(report->profile, counts);
+    if (counts[THREAD_RUNNING] == report->totals.samples)
+        return 0;
+    put_heading(report, "Hottest waits");
+    return report_put_waits(report->out, report->profile, report->style, &report->options);
+}
+
 static int put_functions(Report *report) {
     int r = put_rankings(report);
 
@@ -269,7 +288,8 @@ static void put_truncations(const Report *report) {
         if (samples == 0)
             continue;
         report_put_share(report->out, samples, report->totals.samples, false, report->style);
-        buffer_printf(report->out, " %7" PRIu64 "  because %s\n", samples, truncation_reasons[cause]);
+        buffer_printf(report->out, " %7s  because %s\n", counting_figure(samples).text,
+                      truncation_reasons[cause]);
     }
 }
 
@@ -284,6 +304,7 @@ int format_report(const Profile *profile, const FormatOptions *options, Buffer *
     _cleanup_(report_deinit) Report report = {.out = out,
                                               .profile = profile,
                                               .totals = profile_totals(profile),
+                                              .counting = counting_of(profile),
                                               .style = options->style,
                                               .options = options->report};
 
@@ -293,6 +314,8 @@ int format_report(const Profile *profile, const FormatOptions *options, Buffer *
 
     put_facts(&report);
     r = put_warning(&report);
+    if (r >= 0 && report.totals.samples && report.counting.has_states)
+        r = put_states(&report);
     if (r >= 0 && report.totals.samples && options->lines) {
         put_heading(&report, "Hottest source lines");
         r = report_put_lines(out, profile, report.style);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "client/format/calls.h"
+#include "client/format/counting.h"
 #include "client/format/format.h"
 #include "client/format/playback.h"
 
@@ -23,6 +24,7 @@ typedef struct Group {
 typedef struct Writer {
     const Profile *profile;
     uint64_t period_ns;
+    Counting counting;
     StringTable functions;   /* each as its JSON object */
     StringTable group_names; /* numbered as the groups are */
     VEC(Group) groups;
@@ -120,7 +122,9 @@ static int collect_stack(Writer *writer, const ProfileStack *stack) {
 
     for (uint32_t node = stack->node; r >= 0 && node != PROFILE_NONE; node = nodes[node].parent)
         r = push_frame(writer, nodes[node].frame);
-    return r >= 0 && stack->truncation != TRUNCATION_NONE ? push_marker(writer, TRUNCATED_NAME) : r;
+    if (r >= 0 && stack->truncation != TRUNCATION_NONE)
+        r = push_marker(writer, TRUNCATED_NAME);
+    return r >= 0 && writer->counting.has_states ? push_marker(writer, state_infos[stack->state].frame) : r;
 }
 
 /* Appends writer->stack, and empties that. */
@@ -168,6 +172,11 @@ static int compare_groups(const void *a, const void *b) {
 static void put_group(const Writer *writer, const Group *group, Buffer *out) {
     buffer_put_text(out, "\n{\"type\":\"sampled\",\"name\":");
     text_put_json(out, string_table_get(&writer->group_names, group->name));
+    /* speedscope has no unit for events, so the name says what they are. */
+    if (writer->counting.of_events && !out->failed) {
+        out->size--;
+        buffer_printf(out, " (%s)\"", writer->counting.plural);
+    }
     buffer_printf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",\n\"samples\":[",
                   writer->period_ns ? "nanoseconds" : "none", group->end);
     buffer_put(out, group->samples.bytes, group->samples.size - 1);
@@ -201,6 +210,7 @@ static void put_file(const Writer *writer, Buffer *out) {
 int format_speedscope(const Profile *profile, const FormatOptions *options, Buffer *out) {
     _cleanup_(writer_deinit) Writer writer = {.profile = profile,
                                               .period_ns = profile_period_ns(profile),
+                                              .counting = counting_of(profile),
                                               .frames = calloc(profile->frames.n + 1, sizeof(U32Vec))};
     _cleanup_(vec_deinit) Playback playback = {};
 

@@ -2,7 +2,9 @@
  * is placed once for every group that uses it. */
 #include "client/format/view.h"
 #include "base/text.h"
+#include "client/format/blame.h"
 #include "client/format/calls.h"
+#include "client/format/counting.h"
 #include "client/format/human.h"
 
 const char *const group_by_names[GROUP_BY_COUNT] = {
@@ -20,7 +22,7 @@ typedef struct Expansion {
 
 /* Where one of the profile's nodes ended up, the last time that it was placed. */
 typedef struct Placement {
-    uint32_t base; /* the group or "[truncated]" node above it; VIEW_ROOT if it was never placed */
+    uint32_t base; /* the last node above it that is no code; VIEW_ROOT if it was never placed */
     uint32_t node;
     uint32_t recursion;
 } Placement;
@@ -133,12 +135,20 @@ static int find_base(Builder *builder, const ProfileStack *stack, uint32_t *ret)
         if (r < 0)
             return r;
     }
-    if (stack->truncation == TRUNCATION_NONE) {
-        *ret = *group;
-        return 0;
+
+    uint32_t base = *group;
+    int r = 0;
+    if (builder->view->has_states) {
+        buffer_put_text(&builder->name, state_infos[stack->state].frame);
+        r = take_child(builder, base, FUNCTION_STATE, &base);
     }
-    buffer_put_text(&builder->name, TRUNCATED_NAME);
-    return take_child(builder, *group, FUNCTION_TRUNCATED, ret);
+    if (r >= 0 && stack->truncation != TRUNCATION_NONE) {
+        buffer_put_text(&builder->name, TRUNCATED_NAME);
+        r = take_child(builder, base, FUNCTION_TRUNCATED, &base);
+    }
+    if (r >= 0)
+        *ret = base;
+    return r;
 }
 
 static int expand_frame(Builder *builder, uint32_t frame, Expansion *ret) {
@@ -295,6 +305,34 @@ static int sort_siblings(View *view) {
     return 0;
 }
 
+static bool is_waiting(const View *view, uint32_t node) {
+    if (!view->has_states)
+        return view->has_only_waits;
+    while (node != VIEW_ROOT && view_function_of(view, node)->kind != FUNCTION_STATE)
+        node = view->nodes.items[node].parent;
+    return state_from_frame(view_string(view, view_function_of(view, node)->name)) != THREAD_RUNNING;
+}
+
+uint32_t view_blame(const View *view, uint32_t node) {
+    Blame best = BLAME_SCHEDULER;
+    uint32_t blamed = node;
+
+    if (!is_waiting(view, node))
+        return node;
+    for (; best != BLAME_PROGRAM && function_is_code(view_function_of(view, node));
+         node = view->nodes.items[node].parent) {
+        const ViewFunction *function = view_function_of(view, node);
+        Blame blame =
+            blame_of(view_string(view, function->name), view_string(view, function->file), function->kind);
+
+        if (blame > best) {
+            best = blame;
+            blamed = node;
+        }
+    }
+    return blamed;
+}
+
 /* Only a function's outermost call on a path counts towards its total. */
 static int sum_functions(View *view) {
     _cleanup_(freep) uint32_t *n_active = calloc(view->functions.n, sizeof(uint32_t));
@@ -309,7 +347,8 @@ static int sum_functions(View *view) {
             n_active[node->function]--;
             continue;
         }
-        function->self += node->self;
+        if (node->self)
+            view->functions.items[view->nodes.items[view_blame(view, walk.node)].function].self += node->self;
         if (n_active[node->function]++ == 0)
             function->total += node->total;
     }
@@ -326,8 +365,11 @@ int view_init(View *view, const Profile *profile, ViewOptions options) {
         .groups = calloc(profile->threads.n + 1, sizeof(uint32_t)),
         .namesakes = calloc(profile->sources.n + 1, sizeof(uint32_t)),
     };
+    Counting counting = counting_of(profile);
     uint32_t nameless;
 
+    view->has_states = counting.has_states;
+    view->has_only_waits = counting.has_only_waits;
     if (!builder.expansions || !builder.placements || !builder.groups || !builder.namesakes ||
         take_function(&builder, "", FUNCTION_GROUP, &nameless) < 0 ||
         VEC_RESERVE(&view->nodes, profile->nodes.n + profile->threads.n + 1) < 0 ||
@@ -359,7 +401,20 @@ static int place_inverted(Builder *builder, const ViewNode *nodes, const ViewNod
     return 0;
 }
 
+/* A parent comes before its children, so what has moved is not met again. */
+static void move_to_blamed(View *view) {
+    for (uint32_t node = 0; node < view->nodes.n; node++) {
+        uint64_t self = view->nodes.items[node].self;
+
+        view->nodes.items[node].self = 0;
+        if (self)
+            view->nodes.items[view_blame(view, node)].self += self;
+    }
+}
+
 int view_invert(View *view) {
+    move_to_blamed(view);
+
     _cleanup_(builder_deinit) Builder builder = {.view = view};
     _cleanup_(freep) ViewNode *nodes = TAKE_PTR(view->nodes.items);
     size_t n_nodes = view->nodes.n;

@@ -1,10 +1,10 @@
 /* A Profile by function instead of by address: frames are expanded to their inlined functions and named, and
  * equal calls are merged into one tree.
  *
- * Node 0 is the whole profile. Its children are the groups (threads, processes or units). Below a group comes
- * "[truncated]" for the stacks that are, and then the functions, outermost first. A parent comes before its
- * children, siblings are linked heaviest first, and every node but the root has samples. All names are inert.
- */
+ * Node 0 is the whole profile. Its children are the groups (threads, processes or units). Below a group come
+ * the state if the profile has states, "[truncated]" for the stacks that are, and then the functions,
+ * outermost first. A parent comes before its children, siblings are linked heaviest first, and every node but
+ * the root has samples. All names are inert. */
 #pragma once
 
 #include "proto/profile.h"
@@ -34,6 +34,7 @@ typedef enum FunctionKind {
     FUNCTION_JIT,
     FUNCTION_GROUP,     /* not code: the root and the groups */
     FUNCTION_TRUNCATED, /* not code: stands for the missing callers */
+    FUNCTION_STATE,     /* not code: what the thread was doing */
     FUNCTION_KIND_COUNT,
 } FunctionKind;
 
@@ -41,8 +42,8 @@ typedef struct ViewFunction {
     uint32_t name, file; /* strings of the view; the file is without its directory */
     uint32_t kind;       /* FunctionKind */
     uint32_t reserved;   /* 0: the fields up to here identify a function */
-    uint64_t self;
-    uint64_t total; /* samples that have it on their stack, however often */
+    uint64_t self;       /* samples that are blamed on it: see view_blame() */
+    uint64_t total;      /* samples that have it on their stack, however often */
 } ViewFunction;
 
 typedef struct ViewNode {
@@ -56,6 +57,7 @@ typedef struct View {
     StringTable strings;
     VEC(ViewFunction) functions;
     VEC(ViewNode) nodes;
+    bool has_states, has_only_waits; /* as in Counting */
 } View;
 
 extern const char *const group_by_names[GROUP_BY_COUNT];
@@ -65,7 +67,11 @@ extern const char *const group_by_names[GROUP_BY_COUNT];
 int view_init(View *view, const Profile *profile, ViewOptions options);
 void view_deinit(View *view);
 
-/* Turns the tree over: the root's children become the functions in which samples were taken, and each has its
+/* The node that answers for the given one's own samples. That is the node itself, unless they are of a thread
+ * that waits: then it is the caller that asked for the wait, as blame.h has it. */
+uint32_t view_blame(const View *view, uint32_t node);
+
+/* Turns the tree over: the root's children become the functions that are blamed for samples, and each has its
  * callers below it, down to the group. Only the root's children have `self`. The functions stay as they are.
  */
 int view_invert(View *view);

@@ -95,7 +95,7 @@ int board_open(Board *board) {
 
     if (row->kind == FUNCTION_TRUNCATED || row->id == from->function)
         return 0;
-    if (row->kind == FUNCTION_GROUP)
+    if (row->kind == FUNCTION_GROUP || row->kind == FUNCTION_STATE)
         level = (Level){.within = row->id};
     text_copy(level.name, sizeof(level.name), row->name);
 

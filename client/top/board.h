@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "client/top/mark.h"
 #include "client/top/table.h"
+#include "proto/event.h"
 
 #define RECENT_SECONDS 5
 /* Enough to reach back that far at one profile a second. */
@@ -27,6 +28,7 @@ typedef struct Level {
 /* A zeroed one is ready for its first profile. */
 typedef struct Board {
     char target[256];
+    const EventInfo *event; /* NULL for CPU time */
     uint32_t frequency;
     StringVec warnings;
     uint64_t n_overdue; /* seconds for which the next profile has been awaited */

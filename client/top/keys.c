@@ -30,6 +30,10 @@ static int go_back(Board *board, int unused) {
 }
 
 static int group(Board *board, int grouping) {
+    if (grouping == GROUPING_STATE && !(board->event && board->event->has_states)) {
+        buffer_put_text(&board->message, "Only --wall and --off-cpu record states.");
+        return 0;
+    }
     board->grouping = (Grouping)grouping;
     board->depth = 0;
     board->levels[0] = (Level){};
@@ -111,6 +115,7 @@ const Binding bindings[] = {
     {{'t'}, GROUPING_THREAD, group, "t", "Group by thread"},
     {{'p'}, GROUPING_PROCESS, group, "p", "Group by process"},
     {{'u'}, GROUPING_UNIT, group, "u", "Group by unit"},
+    {{'w'}, GROUPING_STATE, group, "w", "Group by state, with --wall or --off-cpu"},
     {{'o'}, 0, toggle_order, "o", "Order by self or by total time"},
     {{'/'}, TOGGLE(is_typing), "/", "Search names and files"},
     {{'l'}, 0, toggle_recent, "l", "Show only the last seconds, or all again"},

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "client/format/counting.h"
 #include "client/format/diagnosis.h"
 #include "client/top/keys.h"
 #include "client/top/layout.h"
@@ -16,8 +17,8 @@
 /* A target that runs for this many periods is missed altogether one time in twenty. */
 #define UNSEEN_PERIODS 3
 
-static const char *const grouping_headings[GROUPING_COUNT] = {"Function", "File", "Thread", "Process",
-                                                              "Unit"};
+static const char *const grouping_headings[GROUPING_COUNT] = {"Function", "File", "Thread",
+                                                              "Process",  "Unit", "State"};
 
 static const struct {
     const char *marker;
@@ -47,7 +48,10 @@ static void put_title(Page *page, const Board *board) {
         page_put(page, COLOUR_YELLOW, "PAUSED  ");
     if (board->frequency) {
         page_put_within(page, COLOUR_PLAIN, board->target, page->width / 2);
-        page_printf(page, COLOUR_PLAIN, " at %" PRIu32 " Hz", board->frequency);
+        if (board->event)
+            page_printf(page, COLOUR_PLAIN, ", %s", board->event->name);
+        page_printf(page, COLOUR_PLAIN, " at %s%" PRIu32 " Hz",
+                    board->event && board->event->kind != EVENT_KIND_TIME ? "up to " : "", board->frequency);
     }
     if (board->latest && board->only_recent)
         page_printf(page, COLOUR_CYAN, ", the last %s", short_span(duration_us).text);
@@ -59,25 +63,46 @@ static void put_title(Page *page, const Board *board) {
     page_end_line(page);
 }
 
+static void put_states(Page *page, const Profile *profile) {
+    _cleanup_(buffer_deinit) Buffer shares = {};
+
+    put_state_shares(&shares, profile);
+    page_put(page, COLOUR_PLAIN, buffer_text(&shares));
+    page_end_line(page);
+}
+
+static void put_rates(Page *page, const Profile *profile, const Counting *counting) {
+    const ProfileInfo *info = &profile->info;
+    uint64_t count = profile_totals(profile).samples;
+    uint64_t time_us = counting->of_events ? 0 : count * info->period / 1000;
+
+    page_printf(page, COLOUR_PLAIN, "; %.1f %s/s", (double)count * 1e6 / (double)info->duration_us,
+                counting->plural);
+    if (counting->has_states)
+        page_printf(page, COLOUR_PLAIN, ", %.1f threads", (double)time_us / (double)info->duration_us);
+    else if (time_us || info->has_target_cpu)
+        page_printf(page, COLOUR_PLAIN, ", %s%.1f%% of a CPU", info->has_target_cpu ? "" : "about ",
+                    percent_of(info->has_target_cpu ? info->target_cpu_us : time_us, info->duration_us));
+}
+
 static void put_totals(Page *page, const Board *board) {
     const Profile *profile = &board->excerpt.profile;
     const ProfileInfo *info = &profile->info;
     _cleanup_(buffer_deinit) Buffer counts = {};
-    uint64_t samples = profile_totals(profile).samples;
 
-    if (board->latest) {
-        put_counts(&counts, profile);
-        page_put(page, info->lost ? COLOUR_RED : COLOUR_PLAIN, buffer_text(&counts));
+    if (!board->latest) {
+        page_end_line(page);
+        return;
     }
+
+    Counting counting = counting_of(profile);
+    put_counts(&counts, profile);
+    page_put(page, info->lost ? COLOUR_RED : COLOUR_PLAIN, buffer_text(&counts));
     if (info->duration_us)
-        page_printf(page, COLOUR_PLAIN, "; %.1f samples/s",
-                    (double)samples * 1e6 / (double)info->duration_us);
-    if (info->duration_us && (samples || info->has_target_cpu)) {
-        uint64_t cpu_us = info->has_target_cpu ? info->target_cpu_us : samples * info->period / 1000;
-        page_printf(page, COLOUR_PLAIN, ", %s%.1f%% of a CPU", info->has_target_cpu ? "" : "about ",
-                    percent_of(cpu_us, info->duration_us));
-    }
+        put_rates(page, profile, &counting);
     page_end_line(page);
+    if (counting.has_states)
+        put_states(page, profile);
 }
 
 /* The warnings from the start, until samples may have outdated them; then the profile's notes. */
@@ -110,11 +135,18 @@ static void put_path(Page *page, const Board *board) {
 
 static void put_no_samples(Buffer *text, const Profile *profile) {
     const ProfileInfo *info = &profile->info;
+    Counting counting = counting_of(profile);
 
     if (!info->duration_us)
         buffer_put_text(text, "The counts start again from here.");
     else if (info->withheld || info->lost || info->throttled)
         put_diagnosis(text, profile);
+    else if (counting.of_events)
+        buffer_printf(text, "No %s in %s.", counting.plural, short_span(info->duration_us).text);
+    else if (counting.has_states)
+        buffer_printf(text, "No samples in %s: %snothing that you may see matches the target.",
+                      short_span(info->duration_us).text,
+                      counting.event == &event_infos[EVENT_OFF_CPU] ? "no thread has waited, or " : "");
     else if (info->has_target_cpu)
         buffer_printf(text, "No samples: the target used %s of CPU in %s. A sample stands for %s.",
                       human_span(info->target_cpu_us).text, short_span(info->duration_us).text,
@@ -168,8 +200,11 @@ static Columns measure(const Page *page, const Board *board, size_t first, size_
 
 static void put_headings(Page *page, const Board *board, Columns columns) {
     bool by_total = board->by_total || board->levels[board->depth].function;
-    const char *time = page->width >= WIDE_COLUMNS ? "    Time  " : "";
+    Counting counting = counting_of(&board->excerpt.profile);
+    char time[16] = "";
 
+    if (page->width >= WIDE_COLUMNS)
+        snprintf(time, sizeof(time), "%8s  ", counting.of_events ? counting.heading : "Time");
     page_printf(page, COLOUR_BOLD, "%6s  %s%6s  %s%s", by_total ? "Self" : "*Self", time,
                 by_total ? "*Total" : "Total", time,
                 grouping_headings[board->depth ? GROUPING_FUNCTION : board->grouping]);
@@ -188,7 +223,9 @@ static void put_share(Page *page, const Board *board, uint64_t count, bool marks
     page_printf(page, colour, "%5.1f%%  ", percent);
     if (page->width < WIDE_COLUMNS)
         return;
-    if (seconds < 1)
+    if (board->event && board->event->kind != EVENT_KIND_TIME)
+        page_printf(page, colour, "%8s  ", counting_figure(count).text);
+    else if (seconds < 1)
         page_printf(page, colour, "%5.0f ms  ", seconds * 1e3);
     else
         page_printf(page, colour, "%6.*f s  ", seconds < 100 ? 2 : seconds < 1000 ? 1 : 0, seconds);
@@ -253,7 +290,8 @@ static void put_help(Page *page) {
         }
     page_end_line(page);
     page_put_paragraph(page, COLOUR_PLAIN,
-                       "Self is the time in a function itself, and Total includes what it calls. "
+                       "Self is what a function spends itself or in the waits that it asks for, and Total "
+                       "includes what it calls. "
                        "[i] is inlined, [k] the kernel, [j] JIT code. Any key closes this help.");
 }
 

@@ -38,7 +38,7 @@ static uint64_t *hash_nodes(const Profile *profile) {
 }
 
 static uint64_t stack_identity(const Profile *profile, const uint64_t *nodes, const ProfileStack *stack) {
-    uint64_t parts[] = {profile->threads.items[stack->thread].tid, stack->truncation,
+    uint64_t parts[] = {profile->threads.items[stack->thread].tid, stack->truncation, stack->state,
                         stack->node == PROFILE_NONE ? 0 : nodes[stack->node]};
 
     return hash_bytes(parts, sizeof(parts), 0);
@@ -75,6 +75,7 @@ static void subtract_info(ProfileInfo *info, const ProfileInfo *earlier) {
     info->has_target_cpu = info->has_target_cpu && (earlier->has_target_cpu || !earlier->duration_us);
     reduce(&info->duration_us, earlier->duration_us);
     reduce(&info->target_cpu_us, earlier->target_cpu_us);
+    reduce(&info->taken, earlier->taken);
     reduce(&info->lost, earlier->lost);
     reduce(&info->throttled, earlier->throttled);
     reduce(&info->withheld, earlier->withheld);

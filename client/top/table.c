@@ -72,6 +72,10 @@ static bool tally_covers(const Tally *tally, uint32_t function) {
     return tally->is_within[tally->group];
 }
 
+static bool is_group(const ViewFunction *function) {
+    return function->kind == FUNCTION_GROUP || function->kind == FUNCTION_STATE;
+}
+
 /* The slot that the node counts for, or VIEW_NONE. */
 static uint32_t tally_slot(const Tally *tally, const ViewNode *node) {
     const ViewFunction *functions = tally->view->functions.items;
@@ -80,7 +84,7 @@ static uint32_t tally_slot(const Tally *tally, const ViewNode *node) {
     if (!function_is_code(&functions[own]) || !tally_covers(tally, own))
         return VIEW_NONE;
     if (tally->section == SECTION_CALLERS)
-        return own == tally->function && functions[caller].kind != FUNCTION_GROUP ? caller : VIEW_NONE;
+        return own == tally->function && !is_group(&functions[caller]) ? caller : VIEW_NONE;
     if (tally->section == SECTION_CALLEES)
         return caller == tally->function ? own : VIEW_NONE;
     if (tally->query->function)
@@ -90,12 +94,24 @@ static uint32_t tally_slot(const Tally *tally, const ViewNode *node) {
     return tally->grouping == GROUPING_FUNCTION ? own : tally->group;
 }
 
+static void tally_count_self(Tally *tally, uint32_t node) {
+    const ViewNode *nodes = tally->view->nodes.items;
+    uint32_t slot = tally_slot(tally, &nodes[view_blame(tally->view, node)]);
+
+    if (slot != VIEW_NONE)
+        tally->rows[slot].self += nodes[node].self;
+}
+
 static void tally_count(Tally *tally) {
+    FunctionKind group_kind = tally->query->grouping == GROUPING_STATE ? FUNCTION_STATE : FUNCTION_GROUP;
+
     for (ViewWalk walk = {}; view_walk(tally->view, &walk);) {
         const ViewNode *node = &tally->view->nodes.items[walk.node];
 
-        if (node->parent == VIEW_ROOT)
+        if (view_function_of(tally->view, walk.node)->kind == group_kind)
             tally->group = node->function;
+        if (node->self && !walk.leaving)
+            tally_count_self(tally, walk.node);
 
         uint32_t slot = tally_slot(tally, node);
         if (slot == VIEW_NONE)
@@ -104,7 +120,6 @@ static void tally_count(Tally *tally) {
             tally->n_active[slot]--;
             continue;
         }
-        tally->rows[slot].self += node->self;
         if (tally->n_active[slot]++ == 0)
             tally->rows[slot].total += node->total;
     }

@@ -10,6 +10,7 @@ typedef enum Grouping {
     GROUPING_THREAD,
     GROUPING_PROCESS,
     GROUPING_UNIT,
+    GROUPING_STATE,
     GROUPING_COUNT,
 } Grouping;
 
@@ -18,7 +19,7 @@ typedef uint64_t RowId;
 
 typedef struct Query {
     Grouping grouping;
-    RowId within;       /* a file, thread, process or unit of that grouping: list its functions instead */
+    RowId within;       /* a row of that grouping, but no function: list its functions instead */
     RowId function;     /* list this function with its callers and callees instead */
     const char *search; /* if not NULL, keep the rows that have it in their name or file, in either case */
     bool by_total;

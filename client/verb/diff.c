@@ -104,18 +104,23 @@ static int load_side(Sides *sides, Side side, const char *operand, const Options
                                : text_is_span(operand)
                                    ? " that you may see. Find a busier span with \"profctl history\""
                                    : ". Record it again");
-    if ((*profile)->info.period == 1)
+    if ((*profile)->info.period == 1 && !(*profile)->info.taken)
         log_warning("%s holds amounts instead of samples, so noise in it may be taken for change.", name);
     return 0;
 }
 
-static void warn_of_other_events(const Sides *sides) {
+static int check_events(const Sides *sides) {
     const Profile *before = sides->profiles[SIDE_BEFORE], *after = sides->profiles[SIDE_AFTER];
     const char *from = profile_string(before, before->info.event);
     const char *to = profile_string(after, after->info.event);
 
-    if (*from && *to && !streq(from, to))
+    if (!diff_is_possible(before, after))
+        return log_error_errno(
+            EINVAL, "Cannot compare %s in %s with %s in %s. Record both with the same event.",
+            *from ? from : "waits", sides->names[SIDE_BEFORE], *to ? to : "waits", sides->names[SIDE_AFTER]);
+    if (*from && *to && !streq(from, to) && !(counting_of(before).event && counting_of(after).event))
         log_warning("The profiles may not measure the same thing: one counts %s, the other %s.", from, to);
+    return 0;
 }
 
 static bool has_inlined_functions(const Profile *profile) {
@@ -147,9 +152,10 @@ static int load_sides(Sides *sides, const Options *options) {
     int r = load_side(sides, SIDE_BEFORE, options->input, options, now_us);
     if (r >= 0)
         r = load_side(sides, SIDE_AFTER, options->second_input, options, now_us);
+    if (r >= 0)
+        r = check_events(sides);
     if (r < 0)
         return r;
-    warn_of_other_events(sides);
     warn_of_other_names(sides);
     return 0;
 }
@@ -187,11 +193,11 @@ static int judge(const Diff *diff, double limit) {
         if (!change)
             continue;
         log_error_errno(0,
-                        "The %s time of %s grew by %.2f%% of all the time before (from %.2f%% to %.2f%%), "
+                        "The %s %s of %s grew by %.2f%% of all the %s before (from %.2f%% to %.2f%%), "
                         "more than the %g%% that --fail-above allows.",
-                        measure_names[measure], flame_string(&diff->tree, change->function->key.name),
-                        change_growth(change), change->percent[SIDE_BEFORE], change->percent[SIDE_AFTER],
-                        limit);
+                        measure_names[measure], diff->counting.quantity,
+                        flame_string(&diff->tree, change->function->key.name), change_growth(change),
+                        diff_whole(diff), change->percent[SIDE_BEFORE], change->percent[SIDE_AFTER], limit);
         return EXIT_FAILURE;
     }
     return EXIT_SUCCESS;

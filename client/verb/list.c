@@ -21,6 +21,7 @@ static const ListColumn columns[] = {
     {"ID", "id", CELL_TEXT},
     {"NAME", "name", CELL_TEXT},
     {"UID", "uid", CELL_NUMBER},
+    {"EVENT", "event", CELL_TEXT},
     {"HZ", "frequency", CELL_NUMBER},
     {"TIME", "duration_us", CELL_SPAN},
     {"SAMPLES", "samples", CELL_NUMBER},

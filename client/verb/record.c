@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "client/child.h"
 #include "client/delivery.h"
+#include "client/format/counting.h"
 #include "client/last.h"
 #include "client/private-daemon.h"
 #include "client/session.h"
@@ -106,14 +107,8 @@ static int handle_signal(void *userdata) {
 }
 
 static int connect_to_daemon(Recording *recording) {
-    const char *socket = recording->options->socket;
-    int r = socket || geteuid() != 0 ? -EPERM : connection_try(NULL, &recording->connection);
+    int r = connect_or_start_private(recording->options->socket, &recording->daemon, &recording->connection);
 
-    if (error_is_no_daemon(r)) {
-        log_info("No daemon is running at " PROFD_SOCKET_DEFAULT ", so a private one serves this run.");
-        r = private_daemon_start(&recording->daemon, &recording->connection);
-    } else if (r < 0)
-        r = connection_open(socket, &recording->connection);
     if (r >= 0)
         connection_set_watch(recording->connection, (Watch){recording->signal_fd, handle_signal, recording});
     return r;
@@ -197,7 +192,7 @@ static int describe_command(const Recording *recording, Profile *profile) {
         const char *quote = !**word || strpbrk(*word, " \t\n;|&<>()$*?\"") ? "'" : "";
         buffer_printf(&line, "%s%s%s%s", line.size ? " " : "", quote, *word, quote);
     }
-    if (sampled_whole_command(recording)) {
+    if (sampled_whole_command(recording) && !counting_of(profile).has_states) {
         profile->info.has_target_cpu = true;
         profile->info.target_cpu_us = recording->child.cpu_us;
     }
@@ -269,6 +264,7 @@ const Verb verb_record = {
     .examples = {{"Profile a command and its children", "profctl record -- make -j8"},
                  {"Profile two running processes for ten seconds", "profctl record -p 1234,1240 -d 10s"},
                  {"Save everything, and read the report too", "profctl record -o run.json -o - -- ./server"},
+                 {"See where a service waits as well as computes", "profctl record --wall -u nginx -d 10s"},
                  {"Sample all that you may see on CPU 3", "profctl record -a -C 3 -d 5s -o cpu3.folded"}},
     .groups = OPTIONS_TARGET | OPTIONS_SAMPLING | OPTIONS_OUTPUT,
     .operand = OPERAND_COMMAND,

@@ -183,6 +183,7 @@ static int start(Top *top) {
 
     json_object *session = json_get(reply, "session"), *warnings = json_get(reply, "warnings");
     text_copy(board->target, sizeof(board->target), json_get_string(session, "target"));
+    board->event = top->options->sampling.event;
     board->frequency = (uint32_t)json_get_u64(session, "frequency");
     for (size_t i = 0; top->screen && i < json_length(warnings); i++) {
         const char *warning = json_as_string(json_object_array_get_idx(warnings, i));
@@ -294,6 +295,7 @@ const Verb verb_top = {
     .usages = {"[TARGET] [SAMPLING] [--batch] [--iterations N]"},
     .examples = {{"Watch all that you may see; ? shows the keys", "profctl top"},
                  {"Watch one service", "profctl top -u nginx"},
+                 {"Watch where a process waits", "profctl top --off-cpu -p 1234"},
                  {"Print three plain snapshots of a process", "profctl top -p 1234 --batch -n 3"}},
     .groups = OPTIONS_TARGET | OPTIONS_SAMPLING | OPTIONS_LIVE,
     .run = run,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "client/format/counting.h"
 #include "client/input.h"
 #include "client/terminal.h"
 #include "client/verb.h"
@@ -58,7 +59,9 @@ static void put_frame(Buffer *out, const Profile *profile, const char *label, ui
 }
 
 static void put_impossible(Buffer *out, const Profile *profile, const Edge *edge) {
-    buffer_printf(out, "\nIn %s, %s", human_count(edge->samples, "sample", "samples").text,
+    Counting counting = counting_of(profile);
+
+    buffer_printf(out, "\nIn %s, %s", counting_phrase(&counting, edge->samples).text,
                   findings[edge->finding].text);
     if (edge->target)
         buffer_printf(out, " (it goes to 0x%" PRIx64 ")", edge->target);

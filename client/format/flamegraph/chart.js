@@ -26,11 +26,22 @@ const TINTS = {
     group: [220, 0, 10],
     bundle: [220, 0, 10],
     truncated: [348, 0, 75],
+    running: [16, 28, 88],
+    runnable: [50, 6, 80],
+    sleeping: [236, 22, 62],
+    "disk-wait": [176, 14, 58],
+    stopped: [322, 10, 40],
     match: [292, 0, 85],
     grew: [4, 0, 85],
     shrank: [214, 0, 85],
     noise: [220, 0, 8],
 };
+
+/**
+ * Where the state has the hue, the strength tells the kinds apart.
+ * @type {Record<string, number>}
+ */
+const WAIT_STRENGTHS = {state: 1, native: 0.7, jit: 0.7, inlined: 0.55, kernel: 0.25};
 
 /**
  * From 0 to 1, and always the same for one name.
@@ -190,6 +201,10 @@ class Chart {
             if (!beyondNoise) return this.tint("noise", 0, 0.25);
             const strength = Math.sqrt(Math.abs(after - before) / Math.max(after, before));
             return this.tint(after > before ? "grew" : "shrank", 0, strength);
+        }
+
+        if (func.kind === "state" || (box.state && box.state !== "running" && WAIT_STRENGTHS[func.kind])) {
+            return this.tint(box.state, scatter(func.name), WAIT_STRENGTHS[func.kind]);
         }
 
         let colour = this.colours.get(func);

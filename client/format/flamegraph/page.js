@@ -14,12 +14,17 @@ const LABELS = {
     kernel: "Kernel",
     jit: "JIT",
     truncated: "Truncated",
+    runnable: "Waiting for a CPU",
+    sleeping: "Sleeping",
+    "disk-wait": "Disk wait",
+    stopped: "Stopped",
     grew: "Grew",
     shrank: "Shrank",
     noise: "Within noise",
     match: "Match",
 };
 const LEGEND = ["native", "inlined", "kernel", "jit", "truncated", "match"];
+const WAITS = ["runnable", "sleeping", "disk-wait", "stopped"];
 const DIFF_LEGEND = ["grew", "shrank", "noise", "match"];
 
 /** @param {string} id */
@@ -56,15 +61,20 @@ function percent(part) {
     return `${(100 * (part || 0)).toFixed(Math.abs(part) < 0.001 && part ? 3 : 1)}%`;
 }
 
-/** @param {number} n */
-function samplesText(n) {
-    return `${n.toLocaleString("en")} ${n === 1 ? "sample" : "samples"}`;
+/** @param {number} ns */
+function timeText(ns) {
+    const [value, unit] = ns < 1e9 ? [ns / 1e6, "ms"] : [ns / 1e9, "s"];
+
+    return `${value.toLocaleString("en", {maximumSignificantDigits: 3})} ${unit}`;
 }
 
 class Page {
     /** @param {Data} data */
     constructor(data) {
         this.profile = new Profile(data);
+        this.nouns = data.nouns;
+        this.whole = data.whole;
+        this.waitNs = data.diff ? 0 : data.waitNs;
         this.bottomUp = false;
         this.search = /** @type {HTMLInputElement} */ (element("search"));
         this.threads = /** @type {HTMLSelectElement} */ (element("threads"));
@@ -123,7 +133,9 @@ class Page {
     /** @param {boolean} dark */
     setDark(dark) {
         const legend = element("legend");
-        const kinds = this.profile.diff ? DIFF_LEGEND : LEGEND;
+        const states = this.profile.functions.filter((func) => func.kind === "state");
+        const waits = WAITS.filter((wait) => states.some((func) => func.name === `[${wait}]`));
+        const kinds = this.profile.diff ? DIFF_LEGEND : [...waits, ...LEGEND];
 
         document.documentElement.classList.toggle("dark", dark);
         element("theme").textContent = dark ? "Light" : "Dark";
@@ -154,14 +166,22 @@ class Page {
         element("matched").textContent = "";
         if (chart.matches) {
             const samples = profile.samplesWith(chart.matches, side);
-            element("matched").textContent = `${percent(samples / root.width)} matched, ${samplesText(samples)}`;
+            const share = percent(samples / root.width);
+            element("matched").textContent = `${share} matched, ${this.samplesText(samples)}`;
         }
         chart.paint();
     }
 
+    /** @param {number} n */
+    samplesText(n) {
+        const text = `${n.toLocaleString("en")} ${this.nouns[Number(n !== 1)]}`;
+
+        return this.waitNs ? `${timeText(n * this.waitNs)} in ${text}` : text;
+    }
+
     /** @param {number} samples */
     shareText(samples) {
-        return `${samplesText(samples)}, ${percent(samples / this.chart.tree.root.width)}`;
+        return `${this.samplesText(samples)}, ${percent(samples / this.chart.tree.root.width)}`;
     }
 
     /** @param {Box} box */
@@ -170,11 +190,11 @@ class Page {
 
         if (profile.diff) {
             const {before, after, beyondNoise} = profile.compare(box.samples);
-            const change = `${after > before ? "+" : ""}${percent(after - before)} of all the time before`;
+            const change = `${after > before ? "+" : ""}${percent(after - before)} of all the ${this.whole} before`;
             return [
                 ["Change", beyondNoise ? change : `${change}, within noise`],
-                ["Before", `${samplesText(box.samples[BEFORE])}, ${percent(before)}`],
-                ["After", `${samplesText(box.samples[AFTER])}, ${percent(after)}`],
+                ["Before", `${this.samplesText(box.samples[BEFORE])}, ${percent(before)}`],
+                ["After", `${this.samplesText(box.samples[AFTER])}, ${percent(after)}`],
             ];
         }
         if (box.members) return [["Together", this.shareText(box.width)]];
@@ -208,6 +228,7 @@ class Page {
             line ? ["Hottest line", `${path}:${line}`] : ["Source", path],
             ["Binary", binary],
             ["Kind", kind === "native" ? "" : LABELS[kind]],
+            ["State", box.state === "running" ? "Running" : LABELS[box.state]],
         ]);
         const fitsBelow = y + TIP_DISTANCE + tip.offsetHeight < window.innerHeight;
         tip.style.left = `${Math.max(0, Math.min(x + TIP_DISTANCE, window.innerWidth - tip.offsetWidth - 8))}px`;

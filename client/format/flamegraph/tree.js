@@ -11,7 +11,10 @@
  * @property {string} title
  * @property {[string, string][]} facts
  * @property {string[]} notes
- * @property {?{byRate: boolean, lengths: number[], falseAlarmRate: number}} diff
+ * @property {?{byRate: boolean, lengths: number[], weights: number[], falseAlarmRate: number}} diff
+ * @property {string[]} nouns for one and for several of what is counted, which the scripts call samples
+ * @property {string} whole what shares are of
+ * @property {number} waitNs in a profile with states, the time that a sample stands for; else 0
  * @property {string[]} kinds
  * @property {string[]} strings
  * @property {number[]} functions name, kind, binary, source file, line
@@ -142,11 +145,13 @@ class Profile {
      */
     compare(samples) {
         if (!this.diff) throw new Error("not a diff");
-        const {lengths, byRate, falseAlarmRate} = this.diff;
+        const {lengths, weights, byRate, falseAlarmRate} = this.diff;
         const whole = this.samples[BEFORE] / lengths[BEFORE];
-        let g = gOfSplit(samples, lengths);
+        const taken = samples.map((count, side) => count / weights[side]);
+        const chances = lengths.map((length, side) => length / weights[side]);
+        let g = gOfSplit(taken, chances);
 
-        if (!byRate) g += gOfSplit(samples.map((count, side) => lengths[side] - count), lengths);
+        if (!byRate) g += gOfSplit(taken.map((count, side) => chances[side] - count), chances);
         return {
             before: samples[BEFORE] / lengths[BEFORE] / whole,
             after: samples[AFTER] / lengths[AFTER] / whole,
@@ -178,6 +183,8 @@ class Box {
         this.count = 0;
         /** @type {number} */
         this.depth = parent ? parent.depth + 1 : 0;
+        /** @type {string} the state on the way from the root, as in "sleeping"; empty if there is none */
+        this.state = func.kind === "state" ? func.name.slice(1, -1) : parent ? parent.state : "";
         /** By side. */
         this.samples = [0, 0];
         /** Where it starts and how wide it is, in samples of the side that is shown. */

@@ -7,6 +7,7 @@ client_tests = executable('client-tests',
   'test-chart.c', 'test-coverage.c', 'test-span.c',
   'test-exchange.c', 'test-narrowing.c',
   'test-push.c',
+  'test-events.c', 'test-waits.c',
   dependencies: [client_dep, criterion_dep],
 )
 

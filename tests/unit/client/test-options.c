@@ -117,6 +117,34 @@ Test(options, habits_from_perf_are_accepted) {
     assert_refused("record -j any -- true", "Branch stacks are not supported");
 }
 
+Test(options, an_event_is_chosen_by_flag_name_or_alias) {
+    cr_assert_eq(parse("start -a --wall -e wall-clock"), 0);
+    cr_assert_eq(options.sampling.event, &event_infos[EVENT_WALL_CLOCK]);
+    cr_assert_eq(parse("top --off-cpu"), 0);
+    cr_assert_eq(options.sampling.event, &event_infos[EVENT_OFF_CPU]);
+    cr_assert_eq(parse("record -e cs -- true"), 0);
+    cr_assert_eq(options.sampling.event, &event_infos[EVENT_CONTEXT_SWITCHES]);
+}
+
+Test(options, each_form_of_perfs_events_gets_its_own_answer) {
+    assert_refused("top --wall --off-cpu", "not both wall-clock and off-cpu");
+    assert_refused("top -e page-fualts", "Did you mean \"page-faults\"?");
+    assert_refused("top -e cycles:upp", "Precise mode is never used. Use \"-e cycles\".");
+    assert_refused("top -e cycles:u", "--user-only");
+    assert_refused("top -e cycles:u,instructions", "is a list");
+    assert_refused("top -e sched:sched_switch", "Tracepoints");
+    assert_refused("top -e cpu/event=0x3c,umask=0/", "Raw events");
+    assert_refused("top -e snapshot", "profctl stacks");
+}
+
+Test(options, stacks_takes_bare_pids_but_no_sampling) {
+    cr_assert_eq(parse("stacks 17 --user-only 18,19 --json"), 0);
+    assert_numbers(&options.target.pids, "17 18 19");
+    cr_assert(options.json && options.sampling.user_only);
+    assert_refused("stacks nginx", "Unexpected argument");
+    assert_refused("stacks 17 -F 99", "does not take --frequency");
+}
+
 Test(options, mistakes_get_one_line_that_names_them) {
     static const char *const cases[][2] = {
         {"", "No verb"},

@@ -212,3 +212,34 @@ Test(top, every_screen_fits_every_size_and_shows_the_cursor) {
     press(" fG");
     assert_contains(screen(40, 4), "load");
 }
+
+static Profile *wall_profile_at(uint64_t seconds, uint64_t n_running, uint64_t n_asleep) {
+    Profile *profile = profile_at(seconds);
+    uint32_t node = sketch_path(profile, "main rest nanosleep");
+
+    profile->info.event = sketch_string(profile, "wall-clock");
+    sketch_stack(profile, (ProfileStack){.node = node, .state = THREAD_RUNNING, .count = n_running});
+    sketch_stack(profile, (ProfileStack){.node = node, .state = THREAD_SLEEPING, .count = n_asleep});
+    return profile;
+}
+
+Test(top, waits_are_blamed_on_the_caller_and_grouped_by_state) {
+    board.event = &event_infos[EVENT_WALL_CLOCK];
+    update(wall_profile_at(1, 0, 100));
+    press("r");
+    update(wall_profile_at(2, 25, 175));
+
+    page = (Page){.width = PAGE_UNLIMITED, .height = PAGE_UNLIMITED};
+    layout_snapshot(&page, &board);
+    assert_contains(buffer_text(&page.text), "25.0% running, 75.0% sleeping\n");
+    assert_lacks(buffer_text(&page.text), "of a CPU");
+    assert_text(board.table.items[0].name, "rest");
+    cr_assert_eq(board.table.items[0].self, 75);
+
+    press("w");
+    cr_assert_eq(board.table.n, 2);
+    assert_text(board.table.items[0].name, "[sleeping]");
+    cr_assert_eq(board_press(&board, PRESS_ENTER), 0);
+    assert_text(board.table.items[0].name, "rest");
+    cr_assert_eq(board.table.items[0].total, 75);
+}

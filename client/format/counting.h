@@ -1,0 +1,48 @@
+/* What a profile's counts mean. They are samples of CPU time, or samples of threads in any state, or an
+ * estimate of a number of events, of which one sample can stand for millions. */
+#pragma once
+
+#include "client/format/human.h"
+#include "proto/event.h"
+#include "proto/profile.h"
+
+typedef struct Counting {
+    const EventInfo *event; /* NULL for another tool's, or if the profile does not say */
+    bool has_states;
+    bool has_only_waits; /* whatever the state, every stack ends in the scheduler */
+    bool of_events;
+    const char *singular, *plural; /* what a count of one is */
+    const char *heading;           /* for a column of counts */
+    const char *quantity;          /* what shares are of: "time" or "count" */
+    const char *time_name;         /* what the samples add up to, if that is a time */
+} Counting;
+
+typedef struct StateInfo {
+    const char *words; /* "waiting for a CPU" */
+    const char *frame; /* what stands for it in a stack: "[runnable]" */
+} StateInfo;
+
+extern const StateInfo state_infos[THREAD_STATE_COUNT];
+
+/* Returns a ThreadState, or -ENOENT. */
+int state_from_frame(const char *name);
+
+Counting counting_of(const Profile *profile);
+/* "3 samples", "1 page fault". */
+Phrase counting_phrase(const Counting *counting, uint64_t count);
+/* A count in at most 8 columns: "1234567", "12.35M". */
+Phrase counting_figure(uint64_t count);
+
+/* How many samples the counts rest on, which is what chance depends on. */
+uint64_t profile_samples_taken(const Profile *profile);
+void profile_count_states(const Profile *profile, uint64_t counts[THREAD_STATE_COUNT]);
+
+/* What a count of one stands for, or 0 if that is unknown or no time. */
+uint64_t profile_period_ns(const Profile *profile);
+/* The time that a count stands for. The profile has such a period. */
+Phrase profile_time_of(const Profile *profile, uint64_t count);
+
+/* Appends "cpu-clock at 999 Hz, bpf sampler". The frequency is known. */
+void put_sampling(Buffer *out, const Profile *profile);
+/* Appends "25.0% running, 75.0% sleeping". */
+void put_state_shares(Buffer *out, const Profile *profile);

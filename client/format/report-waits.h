@@ -1,0 +1,8 @@
+/* The parts of the report for a profile with states. Each appends a table without its title. */
+#pragma once
+
+#include "client/format/format.h"
+
+void report_put_states(Buffer *out, const Profile *profile, Style style);
+/* The places at which threads wait, the longest first. */
+int report_put_waits(Buffer *out, const Profile *profile, Style style, const ReportOptions *options);

@@ -1,0 +1,83 @@
+/* profctl events: what the daemon can sample on this host, and why not the rest. */
+#include "client/private-daemon.h"
+#include "client/terminal.h"
+#include "client/verb.h"
+
+#define NAME_WIDTH 18
+#define UNIT_WIDTH 13
+#define AVAILABLE_WIDTH 11
+
+static void put_cell(Buffer *out, const char *text, size_t width) {
+    put_inert(out, text);
+    buffer_printf(out, "%*s", (int)(width - MIN(text_width(text), width - 1)), "");
+}
+
+static void put_event(Buffer *out, json_object *event, Style style) {
+    bool is_available = json_get_bool(event, "available");
+
+    put_colour(out, style, is_available ? COLOUR_PLAIN : COLOUR_DIM);
+    put_cell(out, json_get_string(event, "name"), NAME_WIDTH);
+    put_cell(out, json_get_string(event, "unit"), UNIT_WIDTH);
+    put_cell(out, is_available ? "yes" : "no", AVAILABLE_WIDTH);
+    put_inert(out, json_get_string(event, "description"));
+    put_colour(out, style, COLOUR_PLAIN);
+    buffer_put_char(out, '\n');
+}
+
+static const char *field_of(json_object *events, size_t i, const char *key) {
+    return i < json_length(events) ? json_get_string(json_object_array_get_idx(events, i), key) : "";
+}
+
+/* Neighbours tend to be missing for one reason, which is given once. */
+static void put_reasons(Buffer *out, json_object *events) {
+    for (size_t i = 0; i < json_length(events); i++) {
+        const char *reason = field_of(events, i, "reason");
+
+        if (!*reason)
+            continue;
+        buffer_put_text(out, i && streq(reason, field_of(events, i - 1, "reason")) ? ", " : "\nNo ");
+        put_inert(out, field_of(events, i, "name"));
+        if (streq(reason, field_of(events, i + 1, "reason")))
+            continue;
+        buffer_put_text(out, ": ");
+        put_inert(out, reason);
+        buffer_put_char(out, '\n');
+    }
+}
+
+static int print_table(json_object *events) {
+    _cleanup_(buffer_deinit) Buffer out = {};
+    Style style = terminal_style(STDOUT_FILENO);
+
+    put_coloured(&out, style, COLOUR_BOLD, "%-*s%-*s%-*s%s", NAME_WIDTH, "EVENT", UNIT_WIDTH, "UNIT",
+                 AVAILABLE_WIDTH, "AVAILABLE", "DESCRIPTION");
+    buffer_put_char(&out, '\n');
+    for (size_t i = 0; i < json_length(events); i++)
+        put_event(&out, json_object_array_get_idx(events, i), style);
+    put_reasons(&out, events);
+    return terminal_print(&out);
+}
+
+static int run(const Options *options) {
+    _cleanup_(private_daemon_freep) PrivateDaemon *daemon = NULL;
+    _cleanup_(connection_freep) Connection *connection = NULL;
+    json_object *reply;
+
+    int r = connect_or_start_private(options->socket, &daemon, &connection);
+    if (r >= 0)
+        r = connection_call(connection, "ListEvents", json_object_new_object(), &reply);
+    if (r < 0)
+        return r;
+
+    json_object *events = json_get(reply, "events");
+    return options->json ? terminal_print_json(events) : print_table(events);
+}
+
+const Verb verb_events = {
+    .name = "events",
+    .summary = "List the events that this host can sample",
+    .usages = {"[--json]"},
+    .examples = {{"See what --event takes here", "profctl events"}},
+    .groups = OPTIONS_LISTING,
+    .run = run,
+};

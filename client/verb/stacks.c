@@ -1,0 +1,80 @@
+/* profctl stacks: a session that takes each thread's stack once, and ends by itself. */
+#include "base/log.h"
+#include "client/format/snapshot.h"
+#include "client/private-daemon.h"
+#include "client/session.h"
+#include "client/terminal.h"
+#include "client/verb.h"
+
+static int take_snapshot(const Options *options, Profile **ret) {
+    _cleanup_(private_daemon_freep) PrivateDaemon *daemon = NULL;
+    _cleanup_(connection_freep) Connection *connection = NULL;
+    Sampling sampling = {.event = &event_infos[EVENT_SNAPSHOT], .user_only = options->sampling.user_only};
+    json_object *reply;
+    SessionId id;
+
+    int r = connect_or_start_private(options->socket, &daemon, &connection);
+    if (r >= 0)
+        r = session_start(connection, (StartRequest){&options->target, &sampling, .attach = true}, &id);
+    if (r < 0)
+        return r;
+
+    connection_set_activity(connection, "Reading stacks");
+    r = session_begin_wait(connection, id.text);
+    while (r >= 0 && (r = connection_receive(connection, &reply)) > 0)
+        continue;
+    connection_set_activity(connection, ACTIVITY_NAMING);
+    return r < 0 ? r : session_fetch(connection, id.text, FETCH_STOP, ret, NULL);
+}
+
+static int print(const Profile *profile, bool as_json) {
+    _cleanup_(buffer_deinit) Buffer out = {};
+
+    int r = as_json ? snapshot_put_json(&out, profile)
+                    : snapshot_put_text(&out, profile, terminal_style(STDOUT_FILENO));
+    return r < 0 ? log_oom() : terminal_print(&out);
+}
+
+static int conclude(const Profile *profile) {
+    const ProfileInfo *info = &profile->info;
+
+    VEC_FOREACH(note, &profile->notes)
+        log_warning("%s", profile_string(profile, note->text));
+    if (info->withheld)
+        log_warning("%s withheld for having other ids or privileges, or not being dumpable. Ask an "
+                    "administrator.",
+                    human_count(info->withheld, "thread was", "threads were").text);
+    if (info->lost)
+        log_warning("%s lost before the daemon could read them. Try again, with a narrower target.",
+                    human_count(info->lost, "stack was", "stacks were").text);
+    if (profile->stacks.n)
+        return 0;
+    if (info->withheld || info->lost)
+        return EXIT_FAILURE;
+    return log_error_errno(ESRCH, "No thread that you may see matches the target. Check it with ps.");
+}
+
+static int run(const Options *options) {
+    _cleanup_(profile_freep) Profile *profile = NULL;
+
+    int r = take_snapshot(options, &profile);
+    if (r < 0)
+        return r;
+
+    assert(profile);
+    r = print(profile, options->json);
+    return r < 0 ? r : conclude(profile);
+}
+
+const Verb verb_stacks = {
+    .name = "stacks",
+    .summary = "Show what every thread is doing now, without stopping it",
+    .usages = {"TARGET [--user-only] [--json]", "PID... [--user-only] [--json]"},
+    .examples = {{"See where a process hangs", "profctl stacks 1234"},
+                 {"See a service's own frames", "profctl stacks -u nginx --user-only"},
+                 {"Save all that you may see, for a script", "profctl stacks --all --json"}},
+    .groups = OPTIONS_TARGET | OPTIONS_SNAPSHOT,
+    .operand = OPERAND_PIDS,
+    .needs_target = true,
+    .run = run,
+};

@@ -1,0 +1,224 @@
+/* Profiles of threads in every state, in each format. */
+#include "client/format/blame.h"
+#include "client/format/diff.h"
+#include "client/format/read.h"
+#include "client/format/snapshot.h"
+#include "proto/json.h"
+#include "tests/unit/client/sketch.h"
+
+static Profile *profile, *copy;
+static Buffer out, other;
+
+static void tear_down(void) {
+    profile_free(profile);
+    profile_free(copy);
+    buffer_deinit(&out);
+    buffer_deinit(&other);
+}
+
+static uint32_t add_call(Profile *to, uint32_t parent, const char *name, const char *file) {
+    ProfileFrame frame = sketch_frame(to, name);
+
+    frame.file = sketch_file(to, file);
+    frame.kind = streq(file, "[kernel]") ? FRAME_KERNEL : FRAME_NATIVE;
+    return sketch_node(to, parent, frame);
+}
+
+/* From main through the function, on line 7, and the C library into the scheduler. */
+static uint32_t add_wait(Profile *to, const char *function, const char *call) {
+    ProfileSource source = {sketch_string(to, function), sketch_string(to, "/src/app.c"), 7, PROFILE_NONE};
+    ProfileFrame frame = sketch_frame(to, function);
+
+    cr_assert_geq(profile_add_source(to, &source, &frame.source), 0);
+    uint32_t node = sketch_node(to, sketch_path(to, "main"), frame);
+    node = add_call(to, node, call, "/lib/libc.so.6");
+    return add_call(to, add_call(to, node, "do_syscall_64", "[kernel]"), "schedule", "[kernel]");
+}
+
+/* 100 periods of computing, 100 on a mutex, and the given number asleep. */
+static Profile *new_wall_profile(uint64_t n_asleep) {
+    Profile *wall = sketch_new();
+
+    wall->info = (ProfileInfo){.event = sketch_string(wall, "wall-clock"),
+                               .unit = sketch_string(wall, "nanoseconds"),
+                               .frequency = 100,
+                               .period = 10000000,
+                               .duration_us = 4000000};
+    sketch_stack(wall, (ProfileStack){.node = add_wait(wall, "rest", "nanosleep"),
+                                      .state = THREAD_SLEEPING,
+                                      .count = n_asleep});
+    sketch_stack(wall, (ProfileStack){.node = add_wait(wall, "lock", "pthread_mutex_lock"),
+                                      .state = THREAD_DISK_WAIT,
+                                      .count = 100});
+    sketch_samples(wall, "main compute", 100);
+    return wall;
+}
+
+static void set_up(void) {
+    profile = new_wall_profile(200);
+}
+
+TestSuite(waits, .init = set_up, .fini = tear_down);
+
+static const char *render(const char *format) {
+    return sketch_render(&out, profile, format, (FormatOptions){});
+}
+
+static void read_back(const char *format) {
+    ProfileError error;
+
+    render(format);
+    profile_freep(&copy);
+    cr_assert_eq(profile_read(cursor_of(out.bytes, out.size), &copy, &error), 0, "%s", error.text);
+}
+
+Test(waits, report_gives_each_state_and_the_line_that_waits) {
+    const char *text = render("report");
+
+    assert_contains(text, "25.0%           1 s  running\n");
+    assert_contains(text, "50.0%           2 s  sleeping\n");
+    assert_contains(text, "50.0%           2 s  sleeping   rest in nanosleep at app.c:7\n"
+                          "   25.0%           1 s  disk-wait  lock in pthread_mutex_lock at app.c:7\n");
+    assert_contains(text, "|- [sleeping]\n");
+    assert_lacks(text, "CPU time");
+}
+
+Test(waits, functions_lines_and_callers_start_at_the_code_that_asked) {
+    const char *text =
+        sketch_render(&out, profile, "report", (FormatOptions){.lines = true, .report.callers = true});
+
+    assert_contains(text, "50.0%   50.0%      200  #####       rest");
+    assert_contains(text, "75.0%   75.0%      300  /src/app.c:7");
+    assert_contains(text, "50.0%   50.0%  rest\n");
+    assert_lacks(text, "schedule");
+}
+
+Test(waits, blame_passes_over_what_is_linked_in_and_stays_in_a_kernel_thread) {
+    uint32_t linked = sketch_path(profile, "main serve>std::mutex::lock pthread_mutex_lock __lll_lock_wait");
+    uint32_t worker =
+        add_call(profile, add_call(profile, PROFILE_NONE, "kthread", "[kernel]"), "kswapd", "[kernel]");
+
+    Site site = blame_site(profile, add_call(profile, linked, "schedule", "[kernel]"));
+    assert_text(profile_string(profile, site.blamed.source->function), "serve");
+    assert_text(profile_string(profile, site.callee.source->function), "std::mutex::lock");
+    site = blame_site(profile, add_call(profile, worker, "schedule_timeout", "[kernel]"));
+    assert_text(profile_string(profile, site.blamed.source->function), "kswapd");
+    cr_assert_null(blame_site(profile, PROFILE_NONE).blamed.source);
+}
+
+Test(waits, folded_has_the_state_after_the_thread_and_before_truncation) {
+    sketch_stack(profile, (ProfileStack){.node = sketch_path(profile, "deep"),
+                                         .truncation = TRUNCATION_MOVED,
+                                         .state = THREAD_RUNNABLE,
+                                         .count = 3});
+    assert_text(render("folded"),
+                "app;[disk-wait];main;lock;pthread_mutex_lock;do_syscall_64_[k];schedule_[k] 100\n"
+                "app;[runnable];[truncated];deep 3\n"
+                "app;[running];main;compute 100\n"
+                "app;[sleeping];main;rest;nanosleep;do_syscall_64_[k];schedule_[k] 200\n");
+}
+
+Test(waits, states_survive_every_format_that_is_read_back) {
+    static const char *const names[] = {"json", "pprof", "folded"};
+
+    ARRAY_FOREACH(name, names) {
+        uint64_t counts[THREAD_STATE_COUNT];
+
+        read_back(*name);
+        profile_count_states(copy, counts);
+        cr_assert_arr_eq(counts, ((uint64_t[THREAD_STATE_COUNT]){100, 0, 200, 100}), sizeof(counts), "%s",
+                         *name);
+        const char *expected = render("folded");
+        assert_text(sketch_render(&other, copy, "folded", (FormatOptions){}), expected);
+    }
+}
+
+Test(waits, a_row_of_the_timeline_stands_for_all_its_periods) {
+    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){.stack = 0, .extra = 149}), 0);
+    /* More than the stack has left. */
+    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){1500000, .stack = 0, .extra = UINT64_MAX}), 0);
+
+    assert_contains(render("speedscope"), "\"weights\":[1500000000,500000000,1000000000,1000000000]");
+    assert_contains(buffer_text(&out), "{\"name\":\"[sleeping]\"}");
+    assert_contains(render("perf-script"), "recorded times : 200\n");
+    assert_contains(buffer_text(&out), " 1.990000: wall-clock:\n");
+    assert_contains(buffer_text(&out), " [sleeping] ([unknown])\n\n");
+}
+
+Test(waits, diff_blames_a_longer_wait_on_the_code_that_asked) {
+    _cleanup_(diff_deinit) Diff diff = {};
+
+    copy = new_wall_profile(600);
+    cr_assert_eq(diff_init(&diff, (Profile *[]){profile, copy}, (const char *[]){"a", "b"}, GROUP_BY_NAME),
+                 0);
+
+    const Change *change = diff_largest_growth(&diff, MEASURE_SELF, 5);
+    cr_assert(change);
+    assert_text(flame_string(&diff.tree, change->function->key.name), "rest");
+    cr_assert_float_eq(change_growth(change), 100, 1e-6);
+}
+
+static void set_up_snapshot(void) {
+    profile = sketch_new();
+
+    uint32_t locked = add_wait(profile, "lock", "pthread_mutex_lock");
+    uint32_t inlined = sketch_path(profile, "serve>parse");
+    const ProfileStack stacks[] = {
+        {sketch_thread(profile, 20, 20, "bad\033[2J", ""), PROFILE_NONE, TRUNCATION_LOCKED, THREAD_STOPPED,
+         1},
+        {sketch_thread(profile, 10, 13, "log", ""), locked, .state = THREAD_SLEEPING, .count = 1},
+        {sketch_thread(profile, 10, 12, "pool", ""), locked, .state = THREAD_SLEEPING, .count = 1},
+        {sketch_thread(profile, 10, 11, "pool", ""), locked, .state = THREAD_SLEEPING, .count = 1},
+        {0, inlined, .state = THREAD_RUNNABLE, .count = 1},
+        {sketch_thread(profile, 10, 14, "pool", ""), inlined, .state = THREAD_RUNNING, .count = 1},
+    };
+    ARRAY_FOREACH(stack, stacks)
+        sketch_stack(profile, *stack);
+}
+
+TestSuite(snapshot, .init = set_up_snapshot, .fini = tear_down);
+
+Test(snapshot, text_groups_equal_stacks_by_process_and_state) {
+    cr_assert_eq(snapshot_put_text(&out, profile, (Style){}), 0);
+    assert_text(buffer_text(&out), "Process 10 (app), 5 threads\n"
+                                   "\n  1 thread running: 14 (pool)\n"
+                                   "      parse [i]                             app\n"
+                                   "      serve                                 app\n"
+                                   "\n  1 thread waiting for a CPU: 10 (app)\n"
+                                   "      parse [i]                             app\n"
+                                   "      serve                                 app\n"
+                                   "\n  3 threads sleeping: 11 12 (pool), 13 (log)\n"
+                                   "      schedule [k]\n"
+                                   "      do_syscall_64 [k]\n"
+                                   "      pthread_mutex_lock                    libc.so.6\n"
+                                   "      lock                                  /src/app.c:7\n"
+                                   "      main                                  app\n"
+                                   "\nProcess 20 (app), 1 thread\n"
+                                   "\n  1 thread stopped: 20 (bad?[2J)\n"
+                                   "      [truncated] because the process's memory map was locked\n");
+}
+
+static json_object *item(json_object *object, const char *key, size_t i) {
+    cr_assert_gt(json_length(json_get(object, key)), i, "%s", key);
+    return json_object_array_get_idx(json_get(object, key), i);
+}
+
+Test(snapshot, json_has_the_same_groups_and_what_limits_them) {
+    _cleanup_(json_object_putp) json_object *json = NULL;
+    JsonError error;
+
+    profile->info.withheld = 2;
+    cr_assert_geq(profile_add_note(profile, "A \"note\"."), 0);
+    cr_assert_eq(snapshot_put_json(&out, profile), 0);
+    assert_lacks(buffer_text(&out), "\033");
+    cr_assert_eq(json_parse(out.bytes, out.size, &json, &error), 0, "%s", out.bytes);
+
+    json_object *group = item(item(json, "processes", 0), "groups", 2);
+    assert_text(json_get_string(group, "state"), "sleeping");
+    cr_assert_eq(json_get_u64(item(group, "threads", 2), "tid"), 13);
+    assert_text(json_get_string(item(group, "frames", 0), "kind"), "kernel");
+    cr_assert_eq(json_get_u64(item(group, "frames", 3), "line"), 7);
+    assert_text(json_get_string(item(item(json, "processes", 1), "groups", 0), "truncation"), "locked");
+    assert_text(json_as_string(item(json, "notes", 0)), "A \"note\".");
+    cr_assert_eq(json_get_u64(json, "withheld"), 2);
+}

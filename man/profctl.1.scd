@@ -2,13 +2,14 @@ profctl(1)
 
 # NAME
 
-profctl - find out where programs spend their CPU time
+profctl - find out where programs compute and where they wait
 
 # SYNOPSIS
 
 *profctl record* [_SAMPLING_] [_OUTPUT_] *--* _CMD_...++
 *profctl record* _TARGET_ [_SAMPLING_] [_OUTPUT_]++
 *profctl top* [_TARGET_] [_SAMPLING_] [*--batch*] [*--iterations* _N_]++
+*profctl stacks* _TARGET_|_PID_... [*--user-only*] [*--json*]++
 *profctl start* _TARGET_ [_SAMPLING_]++
 *profctl stop*|*dump* [_ID_] [_OUTPUT_]++
 *profctl report* [*-i* _FILE_] [*--debug-dir* _DIR_] [_OUTPUT_]++
@@ -18,7 +19,7 @@ profctl - find out where programs spend their CPU time
 *profctl verify* [*--debug-dir* _DIR_] _FILE_++
 *profctl archive* [*--debug-dir* _DIR_] _FILE_ _DIR_++
 *profctl push --url* _URL_ [_OPTION_...]++
-*profctl list* [*--json*]++
+*profctl list*|*events* [*--json*]++
 *profctl status* [*--json* | *--format* _FORMAT_] [*--check*]
 
 # DESCRIPTION
@@ -31,7 +32,8 @@ Data goes to stdout. Warnings, progress and a closing line go to stderr. That
 line counts the samples, those that were lost and those whose stack is
 truncated; it adds how often the kernel throttled the timer and how many samples
 were withheld from you, if any. A profile of fewer than 50 samples also says why
-it is so thin.
+it is so thin. For events the line starts with their number, and gives the
+truncated ones as a share.
 
 # VERBS
 
@@ -49,10 +51,15 @@ it is so thin.
 
 	When root runs either form, no socket is named and no daemon listens at the
 	default path, *profctl* starts a private daemon for that run, and says so.
+	The same goes for *stacks* and *events*.
 
 *top* [_TARGET_] [_SAMPLING_] [*--batch*] [*--iterations* _N_]
 	Watch the hottest functions, live. Without a target, all that you may see.
 	See *TOP*.
+
+*stacks* _TARGET_|_PID_... [*--user-only*] [*--json*]
+	Show the state and the stack of every thread, now. A bare _PID_ is *-p* _PID_.
+	See *STACKS*.
 
 *start* _TARGET_ [_SAMPLING_]
 	Start a session that outlives the command, and print its ID. When its
@@ -105,6 +112,10 @@ it is so thin.
 	List your sessions, or as an administrator everyone's. The JSON is an array
 	of *Session* objects, as in *profd-protocol*(7).
 
+*events* [*--json*]
+	List what *--event* takes, whether this host can sample it, and if not, why.
+	The JSON is an array of *Event* objects, as in *profd-protocol*(7).
+
 *status* [*--json* | *--format* text|json|prometheus] [*--check*]
 	Show the daemon's sampler, problems, recorder, rings, model, own cost and
 	losses, and the limits that apply to you. The JSON is a *Status* object. See
@@ -149,9 +160,21 @@ start later.
 
 # SAMPLING
 
+A session samples one thing, by default time on a CPU.
+
+*--wall*
+	Sample every thread, running or not, with its state. See *WAITS*.
+
+*--off-cpu*
+	The same, but only the threads that are not running.
+
+*-e*, *--event* _EVENT_
+	Sample this event. See *EVENTS*.
+
 *-F*, *--frequency* _HZ_
-	Samples per second of CPU time. The default is 999, or 99 if the target
-	is only *--all* or *--cpu*. *profctl status* shows your limit.
+	Samples per second of CPU time; with *--wall* and *--off-cpu*, per second and
+	thread. For other events it is the most that are taken. The default is 999, or
+	99 if the target is only *--all* or *--cpu*. *profctl status* shows your limit.
 
 *-d*, *--duration* _SPAN_
 	End sampling after this long: *30*, *250ms*, *1h30m*.
@@ -161,8 +184,8 @@ start later.
 
 *--timeline*
 	Keep each sample's time and CPU, for *speedscope*, *perf-script* and *json*.
-	That takes 16 bytes a sample, and up to half of *MaxSessionMemory=* (see
-	*profd.conf*(5)): a million samples by default. Later samples are counted
+	That takes 24 bytes a sample, and up to half of *MaxSessionMemory=* (see
+	*profd.conf*(5)): 700,000 samples by default. Later samples are counted
 	without a time, and a note says so.
 
 *--name* _NAME_
@@ -171,7 +194,8 @@ start later.
 
 For users of *perf*(1): *-g*, *--call-graph* _MODE_ and *--buildid-all* change
 nothing, *--all-user* is *--user-only*, and *--freq* is *--frequency*. *-j* is
-refused, because branch stacks are not supported.
+refused, because branch stacks are not supported. So are lists of events, raw
+events, tracepoints and modifiers such as *:u* and *:pp*.
 
 # OUTPUT
 
@@ -220,6 +244,107 @@ refused, because branch stacks are not supported.
 	Report all functions and calls that have at least _N_% of the samples, and no
 	others. By default the tables have 20 and 15 rows, and the tree's limit is
 	0.5.
+
+# WAITS
+
+With *--wall* and *--off-cpu*, time is summed over the threads: ten that sleep for
+a second make ten seconds. Each sample has one of these states:
+
+[[ *running*
+:< On a CPU. *--off-cpu* leaves these out.
+|  *runnable*
+:  Waiting for a CPU
+|  *sleeping*
+:  Waiting for an event, a lock or a timer; *S* or *I* in *ps*(1)
+|  *disk-wait*
+:  Waiting uninterruptibly, most often for storage; *D* in *ps*(1)
+|  *stopped*
+:  By a signal or a debugger
+
+In a tree or a stack the state is a frame, such as *[sleeping]*, between the
+thread's name and its functions.
+
+A waiting stack ends in the kernel's scheduler, whatever it waits for. So the
+wait is _blamed_ on the innermost function that is the program's own: one that
+is not in the kernel, the C library, or the runtime and system calls of C++, Rust
+or Go. These are known by their files and names. In a kernel thread it is the
+innermost function outside the scheduler. The blamed function has the wait as its
+_Self_ in the report's tables, with *--callers*, in *top* and in *diff*. Trees from
+the root and all other formats keep the whole stack.
+
+The report starts with each state's share, and then the hottest waits. Each is
+the blamed function, what it called, and the line:
+
+```
+   Share          Time  State      Where
+   50.0%           5 s  sleeping   rest in nanosleep at app.c:21
+   25.0%         2.5 s  sleeping   update in pthread_mutex_lock at app.c:34
+```
+
+Idle threads wait too. *--tid*, *--comm*, *--focus* and *--ignore* leave them out.
+
+# EVENTS
+
+[[ *cpu-clock*, *task-clock*
+:< Time on a CPU, the default
+|  *wall-clock*, *off-cpu*
+:  As *--wall* and *--off-cpu*
+|  *page-faults*, *faults*
+:  Page faults, such as the first touch of a page
+|  *major-faults*
+:  Those that had to wait for a read
+|  *context-switches*, *cs*
+:  A thread leaves its CPU. These are blamed as waits are.
+|  *cycles*, *cpu-cycles*, *instructions*, *cache-misses*, *branch-misses*
+:  The CPU's counters, which many virtual machines lack
+
+For all but the first two rows, a count in any format is the estimated number of
+events, and one sample may stand for many. The report and *top* abbreviate from ten
+million on, as in *12.35M*. Precise mode is never used, so a hardware event can be
+charged to code a little after its cause.
+
+# STACKS
+
+*stacks* uses neither *ptrace*(2) nor signals, and stops nothing. It works on a
+process that is deadlocked, stopped or in disk wait. Threads are read one after
+the other, not in one instant. As with *-p*, a process comes with its descendants
+unless *--no-children* is given.
+
+Within a process, threads with the same state and stack are one group. Those in
+disk wait come first, then the stopped, running, runnable and sleeping ones, and
+of each the largest group first. Frames are listed from the leaf, with their
+source line or else their binary:
+
+```
+Process 812 (app), 3 threads
+
+  2 threads sleeping: 813 814 (worker)
+      futex_wait [k]
+      ...
+      pthread_mutex_lock                    libc.so.6
+      transfer                              /src/app.c:12
+```
+
+A truncated stack ends with the reason. Notes and the number of threads that were
+withheld from you go to stderr. It is an error if no thread can be shown. A
+snapshot does not become your last profile.
+
+*--json* prints one object, with the same order. Keys may be added.
+
+[[ *time_us*
+:< When it was taken, since the epoch
+|  *lost*, *withheld*
+:  Threads that are missing
+|  *notes*
+:  Sentences about what limits it
+|  *processes*
+:  Each with *pid*, *uid*, *comm*, *unit* and *groups*
+|  *groups*
+:  Each with *state*, *truncation* (see *profd-profile*(5)), *threads* and *frames*
+|  *threads*
+:  Each with *tid* and *comm*
+|  *frames*
+:  From the leaf, each with *function*, *kind* (native, kernel or jit), *inlined*, *binary*, *address*, *path* and *line*. What is unknown is empty or 0.
 
 # THE PAST
 
@@ -316,9 +441,10 @@ folded
 	and lines that start with *#* and have no *;* make no difference. Counts are
 	whole numbers. The marks *\_[i]*, *\_[k]*, *\_[j]* and *[truncated]* are
 	understood. Stacks are taken to start with a thread's name if some have a
-	known entry point second, such as *\_start* or *clone3*; otherwise all is a
-	function, under the group *[all]*. Either way, *--format folded* gives the
-	same lines again, sorted and merged.
+	known entry point second, such as *\_start* or *clone3*, or all have a state
+	there; otherwise all is a function, under the group *[all]*. Either way,
+	*--format folded* gives the same lines again, sorted and merged. The format
+	names no event, so its counts are taken for samples.
 
 # BINARIES AND DEBUG FILES
 
@@ -340,6 +466,11 @@ the time that a sample stands for, it compares CPU time per second, and makes up
 for lost samples. Otherwise, as for folded files, it compares shares of the
 samples, so that when one function grows the others shrink. The header says
 which. Neither shows that a job took longer: compare the durations for that.
+
+Profiles of different events are refused. Those of waits are compared by thread
+time per second, and those of events by events per second. The test for noise
+then uses the samples that were taken, as if all stood for equally many events;
+two folded files of events do not tell it that, so compare JSON or pprof.
 
 *Every percentage is of the whole of* _BEFORE_. A function that goes from 10% to
 16% has grown by 6%, and its ratio is 1.6. The column _After_ can add up to more
@@ -405,7 +536,8 @@ marks the order. The header has the rate, the samples, those lost and truncated,
 and the CPU use: the scheduler's figure for pids, otherwise "about" what the
 samples amount to. With no samples, the screen gives that CPU time, or the most
 that can have gone unseen. On the screen, a binary that is new to the daemon
-may show as _file_+_offset_ until its names have been read.
+may show as _file_+_offset_ until its names have been read. With *--wall* and
+*--off-cpu* the header has each state's share; with an event, the columns count it.
 
 [[ *Key*
 :[ *Does*
@@ -417,6 +549,8 @@ may show as _file_+_offset_ until its names have been read.
 :  Drop the search, or go back
 |  f, b, t, p, u
 :  Group by function, file (the binary), thread, process or unit
+|  w
+:  Group by state, with *--wall* or *--off-cpu*
 |  o
 :  Order by self or by total time
 |  /
@@ -461,7 +595,7 @@ These go before or after the verb.
 	Show the version.
 
 Completion for bash and zsh is installed with the program. It knows verbs,
-options, formats, sessions, and running processes, units and cgroups.
+options, formats, events, sessions, and running processes, units and cgroups.
 
 # NAMES
 
@@ -519,6 +653,9 @@ tools read it.
 app;_start;main;parse;helper_[i];read;ksys_read_[k] 42
 ```
 
+For an event the number is of events. With *--wall* and *--off-cpu* the state
+comes second, as in *app;[sleeping];\_start*.
+
 *\_[i]*, *\_[k]* and *\_[j]* are the marks. A *;* within a name becomes *:*.
 It is tested with _flamegraph.pl_ and speedscope.
 
@@ -526,7 +663,8 @@ It is tested with _flamegraph.pl_ and speedscope.
 
 One HTML file that needs no network, and forbids itself to use one. The root is
 at the top, a box's width is its share of the samples, and the widest come first.
-Inlined, kernel and JIT frames have colours of their own. A box's details include
+Inlined, kernel and JIT frames have colours of their own. Top down, so has each
+waiting state, in which the kernel's frames are paler. A box's details include
 the function's source line that is on the most stacks in the whole profile.
 Siblings that are too narrow to see share one grey box, which zooms like any other.
 
@@ -561,8 +699,10 @@ by later releases. See *profd-profile*(5).
 
 A gzipped protocol buffer with the types _samples/count_ and _cpu/nanoseconds_,
 mappings with build IDs, and inlined functions with their lines. Addresses are
-the files' own. Samples have the labels *pid*, *tid*, *process*, *thread*, *unit*
-and, with the cause, *truncated*. The profile's facts are in comments that start
+the files' own. With *--wall* the second type is _wall/nanoseconds_, and with
+*--off-cpu* _off\_cpu/nanoseconds_. An event has one type, such as
+_page\_faults/count_. Samples have the labels *pid*, *tid*, *process*, *thread*,
+*unit*, *state* if they have one, and *truncated* with the cause. The profile's facts are in comments that start
 with *#profd.*, which *profctl* reads back. The timeline is left out. It is tested
 with *go tool pprof*:
 
@@ -572,7 +712,8 @@ go tool pprof -top -tagfocus thread=worker app.pb.gz
 
 ## speedscope
 
-One profile for each group, weighted by CPU time, with the marks of *folded*.
+One profile for each group, weighted by time or by events, with the marks and
+states of *folded*.
 With *--timeline* there is by default one for each thread, in order of time and
 with gaps where it did not run; samples without a time come last. It is tested
 with speedscope's own importer.
@@ -582,7 +723,9 @@ with speedscope's own importer.
 The text of *perf script*, for Firefox Profiler and _stackcollapse-perf.pl_: one
 block for each sample, up to 1 GiB in all. Times are seconds since the profile's
 start. Samples without a time follow the others, one period apart, and the header
-counts them. Inlined functions end in *\_[i]*. Where readers would misread a name,
+counts them. A state is the outermost frame. For an event each block has a period,
+which is its number of events, and all of a stack's that have no time are one
+block. Inlined functions end in *\_[i]*. Where readers would misread a name,
 a character becomes *\_* or one is put before it. It is tested with speedscope's
 importer, and follows the patterns in the source of those two, which the tests do
 not run.
@@ -722,6 +865,13 @@ profctl start -p $(pidof server)
 ./load-test
 profctl stop -o server.json
 profctl report --group-by thread
+```
+
+See why a service is slow although its CPU use is low, and why one hangs:
+
+```
+profctl record --wall -u nginx -d 10s -o wall.html -o -
+profctl stacks $(pidof server)
 ```
 
 Find last night's spike, open it, and compare it with the minutes before:

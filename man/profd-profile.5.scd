@@ -29,8 +29,15 @@ other byte spelled *\\xNN*. They may hold control characters.
 	timer; samples of the target that the caller may not see.
 
 *event*, *frequency*, *period*, *unit*
-	What was sampled ("cpu-clock"), at how many Hz, and what one sample stands
-	for, in that unit ("nanoseconds"). 0 is unknown.
+	What was sampled, at how many Hz, and what a count of one stands for, in that
+	unit. 0 is unknown. For "cpu-clock", "wall-clock" and "off-cpu" the unit is
+	"nanoseconds", and counts are of periods, summed over the threads. For events
+	such as "page-faults" and "cycles" it is "count" and the period is 1: counts
+	are the estimated number of events, and the frequency only caps the samples.
+	A "snapshot" counts each thread once.
+
+*taken*
+	Where counts are of events, the number of samples on which they rest; else 0.
 
 *start_us*, *duration_us*
 	When sampling began, in microseconds since the epoch, and how long it took.
@@ -103,13 +110,15 @@ The three long tables are objects with one array per column, all of one length:
 
 *stacks*
 	*thread*, the leaf *node* (null if not even that is known), *truncation*,
-	and the *count* of samples.
+	*state* and *count*. The state is "running", "runnable" (waiting for a CPU),
+	"sleeping", "disk-wait" or "stopped". Only "wall-clock", "off-cpu" and
+	"snapshot" have any but the first.
 
 *timeline*
 	Empty unless it was asked for. One row for each sample, in order of time:
-	*time_us* since the profile's start, its *stack* (a row), and the *cpu*. These
-	samples are in their stacks' counts too. If the session ran out of memory for
-	the timeline, the later ones are only there.
+	*time_us* since the profile's start, its *stack* (a row), and the *cpu*. A row
+	counts for 1 plus its *extra*. These samples are in their stacks' counts too. If
+	the session ran out of memory for the timeline, the later ones are only there.
 
 # TRUNCATION
 
@@ -137,6 +146,10 @@ The three long tables are objects with one array per column, all of one length:
 :  The program is not a native 64-bit one.
 |  *memory*
 :  A memory limit was reached.
+|  *moved*
+:  The thread ran while its stack was being read.
+|  *locked*
+:  The process's memory map was locked.
 |  *unknown*
 :  The profile's source marked it so.
 

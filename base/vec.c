@@ -37,3 +37,11 @@ bool u32_vec_contains(const U32Vec *vec, uint32_t value) {
             return true;
     return false;
 }
+
+int compare_u32(const void *a, const void *b) {
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+int compare_u64(const void *a, const void *b) {
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}

@@ -55,3 +55,7 @@ int string_vec_push(StringVec *vec, const char *text);
 void string_vec_deinit(StringVec *vec);
 
 bool u32_vec_contains(const U32Vec *vec, uint32_t value);
+
+/* For VEC_SORT() and VEC_SEARCH(), also on rows that begin with such a number. */
+int compare_u32(const void *a, const void *b);
+int compare_u64(const void *a, const void *b);

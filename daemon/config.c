@@ -183,6 +183,8 @@ static const Key keys[] = {
     {"Limits", "MaxUserConnections", &count, FIELD(user_connections), "32"},
     {"Limits", "MaxSessions", &count, FIELD(sessions), "256"},
     {"Limits", "MaxUserSessions", &count, FIELD(user_sessions), "16"},
+    {"Limits", "MaxWatchers", &count, FIELD(watchers), "16"},
+    {"Limits", "MaxUserWatchers", &count, FIELD(user_watchers), "3"},
     {"Limits", "MaxFrequencySum", &frequency, FIELD(frequency_sum), "20000"},
     {"Limits", "MaxUserFrequencySum", &frequency, FIELD(user_frequency_sum), "6000"},
     {"Limits", "MaxUserStackRate", &size, FIELD(user_stack_bytes_per_sec), "320M"},

@@ -44,6 +44,7 @@ typedef struct Config {
     uint64_t user_stack_bytes_per_sec;
     uint64_t user_connections, connections;
     uint64_t user_sessions, sessions;
+    uint64_t user_watchers, watchers;
     uint64_t session_lifetime_ns, session_memory_bytes;
     uint64_t user_sessions_bytes, sessions_bytes;
     uint64_t user_waiting_bytes, waiting_bytes;

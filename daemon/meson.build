@@ -4,6 +4,7 @@ subdir('cfi')
 subdir('worker')
 subdir('opener')
 subdir('bpf')
+subdir('watcher')
 
 daemon_deps = [proto_dep, channel_dep, unwind_dep, bpf_dep, dependency('libevent_core'),
                dependency('libsystemd'), dependency('libcap'), dependency('sqlite3', version: '>= 3.35'), dependency('threads')]
@@ -20,11 +21,12 @@ libdaemon = static_library('daemon',
   'ring/merge.c', 'ring/ring.c',
   'server/caller.c', 'server/connection.c', 'server/method-profile.c', 'server/method-sessions.c',
   'server/method-start.c', 'server/method-status.c', 'server/methods.c', 'server/server.c',
-  'server/method-history.c', 'server/pace.c', 'server/target-parameter.c',
+  'server/method-events.c', 'server/method-history.c', 'server/pace.c', 'server/target-parameter.c',
   'service/trimmer.c',
   'session/access.c', 'session/export.c', 'session/launch.c', 'session/pipeline.c',
   'session/refusal.c', 'session/report.c', 'session/session.c', 'session/sessions.c', 'session/tally.c',
   'session/audit.c', 'session/facts.c', 'session/freeze.c', 'session/survey.c', 'session/target.c', 'session/vault.c',
+  'session/dwell.c', 'session/passage.c', 'session/roster.c', 'session/watch.c',
   'service/privileges.c', 'service/reload.c', 'service/service.c',
   'symbol/binary.c', 'symbol/catalog.c', 'symbol/kernel.c', 'symbol/lookup.c', 'symbol/module.c',
   'symbol/generated.c', 'symbol/names.c', 'symbol/ranges.c', 'symbol/search.c',

@@ -72,6 +72,9 @@ int profiler_new(struct event_base *loop, const Config *config, const char *stat
     p->pipeline.catalog = p->catalog;
     p->pipeline.cgroups = &p->cgroups;
     p->cgroups.openers = p->openers;
+    r = watches_init(&p->watches, &p->pipeline);
+    if (r < 0)
+        return r;
     r = recorder_new(&p->pipeline, p->vault.directory ? state_dir : NULL, &p->recorder);
     if (r < 0)
         return log_error_errno(r, "Cannot set up the recorder: %m");
@@ -85,6 +88,7 @@ void profiler_free(Profiler *profiler) {
     recorder_free(profiler->recorder);
     sessions_deinit(&profiler->sessions);
     pipeline_deinit(&profiler->pipeline);
+    watches_deinit(&profiler->watches);
     quota_deinit(&profiler->sessions.quota);
     quota_deinit(&profiler->sessions.memory);
     vault_deinit(&profiler->vault);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/recorder/recorder.h"
+#include "daemon/session/watch.h"
 
 typedef struct Profiler {
     struct event_base *loop;
@@ -20,6 +21,7 @@ typedef struct Profiler {
     Vault vault;
     Sessions sessions;
     Pipeline pipeline;
+    Watches watches;
     Recorder *recorder;
 } Profiler;
 

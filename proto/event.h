@@ -35,5 +35,9 @@ typedef struct EventInfo {
 
 extern const EventInfo event_infos[EVENT_COUNT];
 
+static inline const char *event_unit(Event event) {
+    return event_infos[event].kind == EVENT_KIND_TIME ? "nanoseconds" : "count";
+}
+
 /* Also takes perf's other names. Returns an Event, or -ENOENT. */
 int event_from_name(const char *name);

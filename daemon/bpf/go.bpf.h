@@ -4,11 +4,8 @@
  * memory, so a forged one only changes which of its own bytes are copied. */
 #pragma once
 
-#include <linux/bpf.h>
-
 #include "daemon/bpf/arch.bpf.h"
-
-#include <bpf/bpf_helpers.h>
+#include "daemon/bpf/hooks.bpf.h"
 
 /* Where m has its user goroutine differs between releases: words 20 to 27 cover them. */
 #define GO_CURRENT_FIRST_WORD 20
@@ -29,40 +26,39 @@ typedef struct GoStacks {
     __u64 needs_links;                      /* it switched without a note, as for the vDSO */
 } GoStacks;
 
-static __always_inline int go_read(__u64 address, Goroutine *ret) {
-    return address >= 4096 && address % 8 == 0 &&
-           bpf_probe_read_user(ret, sizeof(*ret), (void *)address) == 0;
+static __always_inline int go_read(Loop *loop, __u64 address, Goroutine *ret) {
+    return address >= 4096 && address % 8 == 0 && read_user(loop, ret, sizeof(*ret), address) == 0;
 }
 
 static __always_inline int go_holds(const Goroutine *goroutine, __u64 sp) {
     return sp >= goroutine->low && sp < goroutine->high;
 }
 
-static __always_inline int go_find_current(__u64 thread, Goroutine *ret) {
+static __always_inline int go_find_current(Loop *loop, __u64 thread, Goroutine *ret) {
     __u64 words[GO_CURRENT_WORDS];
 
-    if (bpf_probe_read_user(words, sizeof(words), (void *)(thread + GO_CURRENT_FIRST_WORD * 8UL)))
+    if (read_user(loop, words, sizeof(words), thread + GO_CURRENT_FIRST_WORD * 8UL))
         return 0;
     for (int i = 0; i < GO_CURRENT_WORDS; i++)
-        if (go_read(words[i], ret) && ret->thread == thread)
+        if (go_read(loop, words[i], ret) && ret->thread == thread)
             return 1;
     return 0;
 }
 
 /* Leaves the result alone unless the thread is Go's. */
-static __always_inline void go_find_stacks(__u64 thread_pointer, __u64 sp, GoStacks *ret) {
+static __always_inline void go_find_stacks(Loop *loop, __u64 thread_pointer, __u64 sp, GoStacks *ret) {
     __u64 running = 0, system = 0;
     Goroutine goroutine;
 
     if (!GO_KEEPS_G_IN_TLS || !thread_pointer)
         return;
-    bpf_probe_read_user(&running, 8, (void *)(thread_pointer - 8));
-    if (!go_read(running, &goroutine) || goroutine.low >= goroutine.high || !goroutine.thread)
+    read_user(loop, &running, 8, thread_pointer - 8);
+    if (!go_read(loop, running, &goroutine) || goroutine.low >= goroutine.high || !goroutine.thread)
         return;
 
     __u64 thread = goroutine.thread;
-    bpf_probe_read_user(&system, 8, (void *)thread);
-    if (!go_read(system, &goroutine) || goroutine.thread != thread)
+    read_user(loop, &system, 8, thread);
+    if (!go_read(loop, system, &goroutine) || goroutine.thread != thread)
         return;
 
     /* With cgo, C's frames lie above what Go takes for the top. */
@@ -70,7 +66,7 @@ static __always_inline void go_find_stacks(__u64 thread_pointer, __u64 sp, GoSta
     if (is_on_system_stack && thread_pointer - thread < GO_THREAD_MAX_BYTES)
         ret->top = goroutine.high;
 
-    if (!go_find_current(thread, &goroutine))
+    if (!go_find_current(loop, thread, &goroutine))
         return;
     if (go_holds(&goroutine, sp))
         ret->top = goroutine.high;

@@ -91,7 +91,7 @@ static __always_inline int is_dumpable(struct task_struct *task) {
     return (flags & DUMPABLE_MASK) == DUMPABLE_BY_OWNER;
 }
 
-/* All but the pids. */
+/* All but the pids and the cgroup. */
 static __always_inline void read_credentials(struct task_struct *task, Identity *identity) {
     const struct cred *cred = task->real_cred;
     __u32 uid = cred->uid.val, gid = cred->gid.val;
@@ -99,7 +99,6 @@ static __always_inline void read_credentials(struct task_struct *task, Identity 
 
     *identity =
         (Identity){.flags = IDENTITY_KNOWN, .uid = uid, .gid = gid, .container_owner = IDENTITY_NO_OWNER};
-    identity->cgroup_id = bpf_get_current_cgroup_id();
 
     if (!((cred->euid.val ^ uid) | (cred->suid.val ^ uid) | (cred->fsuid.val ^ uid) | (cred->egid.val ^ gid) |
           (cred->sgid.val ^ gid) | (cred->fsgid.val ^ gid)))

@@ -1,4 +1,4 @@
-/* The few kernel types that the sampler reads. libbpf finds each field's place in the running kernel, so
+/* The few kernel types that the programs read. libbpf finds each field's place in the running kernel, so
  * nothing here ties the build to one. A name with ___ is another shape of the same type. */
 #pragma once
 
@@ -6,6 +6,12 @@
 
 #define PF_KTHREAD 0x00200000
 #define PF_IO_WORKER 0x00000010
+#define TASK_RUNNING 0
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED 0x4
+#define TASK_TRACED 0x8
+#define TASK_WAKING 0x200
+#define TASK_NOLOAD 0x400
 #define DUMPABLE_MASK 3
 #define DUMPABLE_BY_OWNER 1
 
@@ -85,8 +91,41 @@ struct thread_struct {
     } uw;
 };
 
+struct vm_area_struct {
+    unsigned long vm_start, vm_end;
+    struct file *vm_file;
+    struct anon_vma *anon_vma;
+};
+
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup {
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct thread_info {
+    __u32 cpu;
+};
+
+struct sched_info {
+    unsigned long long last_arrival, last_queued;
+};
+
 struct task_struct {
-    unsigned int flags;
+    struct thread_info thread_info;
+    unsigned int __state; /* NOLINT(bugprone-reserved-identifier): it is the kernel's name. */
+    unsigned int flags, on_cpu;
+    int exit_state;
+    unsigned long nvcsw, nivcsw;
+    struct sched_info sched_info;
+    char comm[16];
+    struct css_set *cgroups;
     struct mm_struct *mm;
     struct task_exec_state *exec_state;
     struct task_struct *group_leader;

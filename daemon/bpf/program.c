@@ -1,8 +1,5 @@
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
-#include <sys/stat.h>
-
 #include "daemon/bpf/program.h"
+#include "daemon/bpf/loading.h"
 #include "daemon/bpf/skeleton.h"
 
 struct BpfProgram {
@@ -36,35 +33,18 @@ bool bpf_is_unsafe_on(const struct utsname *kernel) {
            (version >= VERSION(6, 2, 0) && version < VERSION(6, 3, 10));
 }
 
-static int namespace_inode(const char *path, __u32 *ret) {
-    struct stat status;
-
-    if (stat(path, &status) < 0)
-        return -errno;
-    *ret = (__u32)status.st_ino;
-    return 0;
-}
-
 int bpf_program_new(BpfProgram **ret) {
     _cleanup_(bpf_program_freep) BpfProgram *program = calloc(1, sizeof(*program));
 
     if (!program)
         return -ENOMEM;
-    if (!getenv("PROFD_DEBUG"))
-        libbpf_set_print(NULL);
 
-    /* Unless it is told where to look, libbpf seeks a type that this kernel lacks among the modules' types
-     * too, and in version 1.1 fails there without CAP_SYS_ADMIN. */
-    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = "/sys/kernel/btf/vmlinux");
-    struct sampler *skeleton = program->skeleton = sampler__open_opts(&options);
+    struct sampler *skeleton = program->skeleton = sampler__open_opts(loading_options());
     if (!skeleton)
         return -errno;
 
-    int r = namespace_inode("/proc/self/ns/pid", &skeleton->rodata->own_pid_ns);
+    int r = loading_find_namespaces(&skeleton->rodata->own_pid_ns, &skeleton->rodata->own_user_ns);
     if (r >= 0)
-        r = namespace_inode("/proc/self/ns/user", &skeleton->rodata->own_user_ns);
-    /* Without user namespaces every task is in ours. */
-    if (r >= 0 || r == -ENOENT)
         r = sampler__load(skeleton);
     if (r >= 0)
         r = sampler__attach(skeleton);
@@ -81,10 +61,10 @@ void bpf_program_free(BpfProgram *program) {
     free(program);
 }
 
-int bpf_program_attach(BpfProgram *program, int timer_fd, unsigned lane) {
-    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = lane);
+int bpf_program_attach(BpfProgram *program, int event_fd, uint64_t cookie) {
+    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
 
-    return bpf_link_create(bpf_program__fd(program->skeleton->progs.on_timer), timer_fd, BPF_PERF_EVENT,
+    return bpf_link_create(bpf_program__fd(program->skeleton->progs.on_event), event_fd, BPF_PERF_EVENT,
                            &options);
 }
 

@@ -14,8 +14,8 @@ bool bpf_is_unsafe_on(const struct utsname *kernel);
 int bpf_program_new(BpfProgram **ret);
 void bpf_program_free(BpfProgram *program);
 
-/* Runs the sampler on a timer's interrupts until the returned descriptor is closed. */
-int bpf_program_attach(BpfProgram *program, int timer_fd, unsigned lane);
+/* Runs the sampler whenever the event fires, until the returned descriptor is closed. */
+int bpf_program_attach(BpfProgram *program, int event_fd, uint64_t cookie);
 /* With -1, the kernel lets go of the CPU's ring. */
 int bpf_program_set_ring(BpfProgram *program, uint32_t cpu, int ring_fd);
 void bpf_program_set_budget(BpfProgram *program, uint64_t bytes_per_sec);

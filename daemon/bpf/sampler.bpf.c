@@ -1,21 +1,14 @@
-/* The sampler. On a timer's interrupt it copies a wanted task's registers, kernel stack and live user stack
- * to this CPU's ring. Which tasks are wanted, and who may see them, is the daemon's business. */
-#include <linux/bpf.h>
+/* The sampler. When an event fires it copies a wanted task's registers, kernel stack and live user stack to
+ * this CPU's ring. Which tasks are wanted, and who may see them, is the daemon's business. */
+#include <linux/bpf_perf_event.h>
 
-#include "daemon/bpf/arch.bpf.h"
-#include "daemon/bpf/go.bpf.h"
-#include "daemon/bpf/identity.bpf.h"
-#include "daemon/bpf/shared.h"
+#include "daemon/bpf/stack.bpf.h"
 
 #include <bpf/bpf_tracing.h>
 
-#define PAGE_BYTES 4096UL
 #define NS_PER_SEC 1000000000UL
-/* What is copied of a stack whose top is unknown, and at least of one that is over the budget. */
-#define BOUNDED_COPY_BYTES (32 * 1024UL)
+/* What is copied at least of a stack that is over the budget. */
 #define POOR_COPY_BYTES (2 * 1024UL)
-/* The kernel puts a signal's frame this close to the top of the signal stack. */
-#define SIGNAL_FRAME_MAX_WORDS 2048
 /* Unused budget accrues for this share of a second. */
 #define BURST_DIVISOR 32
 
@@ -26,26 +19,11 @@ typedef struct Budget {
     __u64 refilled_ns, bytes;
 } Budget;
 
-typedef struct Scratch {
-    struct {
-        Part part;
-        SampleHead head;
-        __u64 kernel_frames[KERNEL_FRAMES_MAX];
-    } sample;
-    struct {
-        Part part;
-        __u64 words[PIECE_MAX_BYTES / 8];
-    } piece;
-    /* The state of the loops. In a map, the verifier need not follow its values. */
-    __u64 at, end, page_wise_until, found;
-    GoStacks go;
-} Scratch;
-
-typedef struct Loop {
-    void *context;
-    Scratch *scratch;
-    __u64 signal_stack, signal_stack_size;
-} Loop;
+/* One user's events on one lane and CPU. They come in blocks, of which one each is sampled. */
+typedef struct Thinning {
+    __u64 start_ns, n_events; /* of this second */
+    __u32 block_size, n_left, chosen;
+} Thinning;
 
 #define DEFINE_MAP(name, kind, Key, Value, n)                                                                \
     struct {                                                                                                 \
@@ -58,6 +36,7 @@ typedef struct Loop {
 DEFINE_MAP(rings, BPF_MAP_TYPE_PERF_EVENT_ARRAY, __u32, __u32, 0);
 DEFINE_MAP(wanted, BPF_MAP_TYPE_HASH, __u64, Wanted, WANTED_MAX);
 DEFINE_MAP(budgets, BPF_MAP_TYPE_LRU_PERCPU_HASH, __u32, Budget, 1024);
+DEFINE_MAP(thinnings, BPF_MAP_TYPE_LRU_PERCPU_HASH, __u64, Thinning, 1024);
 DEFINE_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, Scratch, 1);
 
 __u64 budget_bytes_per_sec; /* for each user on each CPU */
@@ -71,8 +50,9 @@ static __always_inline int is_wanted(__u64 key, __u64 lane_bit) {
     return entry && (entry->lanes & lane_bit);
 }
 
-/* Returns how many of these bytes the user may have. */
-static __always_inline __u64 spend_budget(__u32 user, __u64 now_ns, __u64 size) {
+static __always_inline __u64 spend_budget(Loop *loop, __u64 size) {
+    __u32 user = identity_account(&loop->scratch->sample.head.identity);
+    __u64 now_ns = loop->scratch->sample.part.time_ns;
     Budget *budget = bpf_map_lookup_elem(&budgets, &user);
 
     if (!budget) {
@@ -95,151 +75,49 @@ static __always_inline __u64 spend_budget(__u32 user, __u64 now_ns, __u64 size) 
     return size;
 }
 
-static __always_inline long send_piece(Loop *loop, PartKind kind, __u64 size) {
-    Scratch *s = loop->scratch;
-
-    barrier_var(size);
-    if (size > PIECE_MAX_BYTES)
-        return 1;
-    s->piece.part = (Part){s->sample.part.time_ns, s->at, kind, size};
-    if (bpf_perf_event_output(loop->context, &rings, BPF_F_CURRENT_CPU, &s->piece, sizeof(Part) + size)) {
-        s->sample.head.copy_end = COPY_RING_FULL;
-        return 1;
-    }
-    s->sample.head.n_pieces++;
-    return 0;
+static __always_inline long read_user(Loop *loop, void *to, __u64 size, __u64 address) {
+    return bpf_probe_read_user(to, size, (void *)address);
 }
 
-/* Reads as much as a piece holds. If that meets a page that is not in memory, it goes over the same range
- * again page by page, and leaves a hole for each such page. */
-static long copy_step(__u32 index, Loop *loop) {
-    Scratch *s = loop->scratch;
-    __u64 page_rest = PAGE_BYTES - s->at % PAGE_BYTES;
-    __u64 size = s->at < s->page_wise_until ? page_rest : page_rest + PIECE_MAX_BYTES - PAGE_BYTES;
+static __always_inline long send_part(Loop *loop, void *part, __u64 size) {
+    return bpf_perf_event_output(loop->context, &rings, BPF_F_CURRENT_CPU, part, size);
+}
 
-    if (s->at >= s->end)
-        return 1;
-    if (size > s->end - s->at)
-        size = s->end - s->at;
-    barrier_var(size);
-    if (size > PIECE_MAX_BYTES)
-        return 1;
+/* Returns how many events this one stands for, or 0 if it is not to be sampled. Within a second the blocks
+ * grow with the events so far: rare events are counted exactly, and a million take about as many samples as
+ * the frequency allows. Each event of a block is as likely to be chosen, so no pattern can bias the counts.
+ */
+static __always_inline __u64 thin(__u64 key, __u32 n_per_size) {
+    __u64 now_ns = bpf_ktime_get_ns();
+    Thinning *t = bpf_map_lookup_elem(&thinnings, &key);
 
-    if (bpf_probe_read_user(s->piece.words, size, (void *)s->at) == 0) {
-        if (send_piece(loop, PART_STACK, size))
+    if (!t) {
+        Thinning fresh = {};
+        bpf_map_update_elem(&thinnings, &key, &fresh, BPF_NOEXIST);
+        if (!(t = bpf_map_lookup_elem(&thinnings, &key)))
             return 1;
-    } else if (size > page_rest) {
-        s->page_wise_until = s->at + size;
-        return 0;
     }
-    s->at += size;
-    return 0;
-}
-
-static __always_inline void copy_range(Loop *loop, __u64 sp, __u64 top) {
-    Scratch *s = loop->scratch;
-    __u64 start = sp - RED_ZONE_BYTES;
-    __u64 size =
-        spend_budget(identity_account(&s->sample.head.identity), s->sample.part.time_ns, top - start);
-
-    if (size < top - start)
-        s->sample.head.copy_end = COPY_OVER_BUDGET;
-    s->at = start;
-    s->end = start + size;
-    s->page_wise_until = 0;
-    bpf_loop(PIECES_MAX, copy_step, loop, 0);
-}
-
-/* Each link is three words: its address, the next one's, and a return address. */
-static long link_step(__u32 index, Loop *loop) {
-    Scratch *s = loop->scratch;
-    __u64 i = index;
-
-    barrier_var(i);
-    if (i >= FRAME_LINKS_MAX)
-        return 1;
-
-    __u64 *link = &s->piece.words[3 * i];
-    link[0] = s->at;
-    if (bpf_probe_read_user(link + 1, 16, (void *)s->at))
-        return 1;
-    s->found = i + 1;
-    s->at = link[1];
-    return link[1] == 0 || link[1] == link[0];
-}
-
-/* Looks for the ucontext, which names the signal stack that it lies on, from the top down. */
-static long signal_frame_step(__u32 index, Loop *loop) {
-    __u64 at = ((loop->signal_stack + loop->signal_stack_size) & ~7UL) - (index + 3) * 8UL, words[3];
-
-    if (at < loop->signal_stack)
-        return 1;
-    if (bpf_probe_read_user(words, sizeof(words), (void *)at) || words[0] != loop->signal_stack ||
-        words[2] != loop->signal_stack_size)
-        return 0;
-    bpf_probe_read_user(&loop->scratch->found, 8, (void *)(at + UCONTEXT_STACK_TO_SP_BYTES));
-    return 1;
-}
-
-static __always_inline __u64 nearer_top(__u64 sp, __u64 top, __u64 candidate) {
-    return candidate > sp && candidate - sp <= STACK_COPY_MAX_BYTES && (!top || candidate < top) ? candidate
-                                                                                                 : top;
-}
-
-static __always_inline void copy_goroutine(Loop *loop) {
-    Scratch *s = loop->scratch;
-    __u64 sp = s->go.resume_sp, top = nearer_top(sp, 0, s->go.resume_top);
-
-    s->sample.head.resume_sp = sp;
-    s->sample.head.resume_pc = s->go.resume_pc;
-    if (!top)
-        s->sample.head.copy_end = COPY_TOP_UNKNOWN;
-    copy_range(loop, sp, top ? top : sp + BOUNDED_COPY_BYTES);
-}
-
-static __always_inline void copy_user_stack(void *context, Scratch *s, struct task_struct *task) {
-    SampleHead *head = &s->sample.head;
-    Loop loop = {context, s, task->sas_ss_sp, task->sas_ss_size};
-    __u64 sp = head->pt_regs[PT_REGS_SP_WORD], signal_top = loop.signal_stack + loop.signal_stack_size;
-
-    bpf_probe_read_user(head->code, sizeof(head->code), (void *)head->pt_regs[PT_REGS_PC_WORD]);
-    head->copy_end = COPY_AT_TOP;
-    if (sp > loop.signal_stack && nearer_top(sp, 0, signal_top)) {
-        copy_range(&loop, sp, signal_top);
-        s->found = 0;
-        bpf_loop(SIGNAL_FRAME_MAX_WORDS, signal_frame_step, &loop, 0);
-        sp = s->found;
-        if (!sp || head->copy_end != COPY_AT_TOP)
-            return;
+    if (now_ns - t->start_ns >= NS_PER_SEC)
+        *t = (Thinning){.start_ns = now_ns};
+    if (!t->n_left) {
+        t->n_left = t->block_size = 1 + t->n_events / n_per_size;
+        t->chosen = bpf_get_prandom_u32() % t->block_size;
     }
+    t->n_events++;
+    return --t->n_left == t->chosen ? t->block_size : 0;
+}
 
-    s->go = (GoStacks){};
-    go_find_stacks(THREAD_POINTER(task), sp, &s->go);
-
-    /* The entry code may still have its stack pointer at start_stack, or just above it. */
-    __u64 top = nearer_top(sp, nearer_top(sp, 0, task->mm->start_stack + 16), THREAD_POINTER(task));
-    if (s->go.top)
-        top = nearer_top(sp, 0, s->go.top);
-    if (!top)
-        head->copy_end = COPY_TOP_UNKNOWN;
-    copy_range(&loop, sp, top ? top : sp + BOUNDED_COPY_BYTES);
-
-    if (s->go.resume_sp && head->copy_end == COPY_AT_TOP)
-        copy_goroutine(&loop);
-    else if (head->copy_end == COPY_TOP_UNKNOWN || (s->go.needs_links && head->copy_end == COPY_AT_TOP)) {
-        head->copy_end = COPY_TOP_UNKNOWN;
-        s->at = head->pt_regs[PT_REGS_FP_WORD];
-        s->found = 0;
-        bpf_loop(FRAME_LINKS_MAX, link_step, &loop, 0);
-        if (s->found)
-            send_piece(&loop, PART_LINKS, s->found * 24);
-    }
+static __always_inline __u64 weigh(struct bpf_perf_event_data *context, __u64 cookie,
+                                   const Identity *identity) {
+    if (COOKIE_THINNING(cookie))
+        return thin(COOKIE_LANE(cookie) << 32 | identity_account(identity), COOKIE_THINNING(cookie));
+    return cookie & COOKIE_BY_PERIOD ? context->sample_period : 1;
 }
 
 SEC("perf_event")
-int on_timer(void *context) {
+int on_event(struct bpf_perf_event_data *context) {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u64 lane = bpf_get_attach_cookie(context), lane_bit = 1ULL << (lane % LANES_MAX);
+    __u64 cookie = bpf_get_attach_cookie(context), lane = COOKIE_LANE(cookie), lane_bit = 1ULL << lane;
     __u32 zero = 0, pid = own_pid_of(task);
     Scratch *s = bpf_map_lookup_elem(&scratches, &zero);
 
@@ -252,33 +130,20 @@ int on_timer(void *context) {
         !is_wanted(WANTED_USER(head->identity.uid), lane_bit) &&
         !is_wanted(WANTED_USER(head->identity.container_owner), lane_bit))
         return 0;
+    head->weight = weigh(context, cookie, &head->identity);
+    if (!head->weight)
+        return 0;
 
-    s->sample.part.time_ns = bpf_ktime_get_ns();
-    head->process_start_ns = task->group_leader->start_time;
-    head->pid = pid;
-    head->tid = read_pids(task, &head->identity);
+    Loop loop = {.context = context, .scratch = s, .task = task};
+    begin_sample(s, task, pid);
     head->lane = lane;
-    head->copy_end = COPY_NO_USER_STACK;
-    head->n_pieces = 0;
-    head->resume_sp = 0;
+    head->identity.cgroup_id = bpf_get_current_cgroup_id();
     bpf_get_current_comm(head->comm, sizeof(head->comm));
-    bpf_probe_read_kernel(head->pt_regs, PT_REGS_WORDS * 8, (void *)bpf_task_pt_regs(task));
+    if (has_user_stack(task, head))
+        copy_user_stack(&loop);
 
-    /* While exec builds a new address space, start_code is 0 and the registers are still the old program's.
-     */
-    if (!(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && task->mm && task->mm->start_code &&
-        head->pt_regs[PT_REGS_PC_WORD])
-        copy_user_stack(context, s, task);
-
-    __u64 size = bpf_get_stack(context, s->sample.kernel_frames, sizeof(s->sample.kernel_frames), 0);
-    if (size > sizeof(s->sample.kernel_frames))
-        size = 0;
-    head->n_kernel_frames = size / 8;
-    s->sample.part.kind = PART_HEAD;
-    s->sample.part.size = sizeof(*head) + size;
-    if (bpf_perf_event_output(context, &rings, BPF_F_CURRENT_CPU, &s->sample,
-                              sizeof(Part) + sizeof(*head) + size))
-        __sync_fetch_and_add(&lost[lane % LANES_MAX], 1);
+    if (send_head(&loop, bpf_get_stack(context, s->sample.kernel_frames, sizeof(s->sample.kernel_frames), 0)))
+        __sync_fetch_and_add(&lost[lane], 1);
     return 0;
 }
 

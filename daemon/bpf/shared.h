@@ -6,9 +6,17 @@
 #pragma once
 
 #include "daemon/bpf/identity.h"
+#include "proto/thread-state.h"
 
-/* A lane is one timer on every CPU. Sets of lanes are bit masks. */
+/* A lane is one event at one rate on every CPU. Sets of lanes are bit masks. */
 #define LANES_MAX 64
+
+/* An event's cookie has its lane, and says what a sample stands for: one tick; or the kernel's period; or, in
+ * its upper half, that the program gets every event and takes about that many samples of each size. */
+#define COOKIE_LANE(cookie) ((cookie) % LANES_MAX)
+#define COOKIE_BY_PERIOD LANES_MAX
+#define COOKIE_THINNING_SHIFT 32
+#define COOKIE_THINNING(cookie) ((cookie) >> COOKIE_THINNING_SHIFT)
 
 #define STACK_COPY_MAX_BYTES (1024 * 1024UL)
 #define PIECE_MAX_BYTES (24 * 1024UL)
@@ -23,6 +31,7 @@ typedef enum PartKind {
     PART_STACK,
     PART_LINKS,
     PART_HEAD,
+    PART_STILL, /* from a watcher: the tids of threads that have not run, with their weight as the address */
 } PartKind;
 
 typedef struct Part {
@@ -39,14 +48,20 @@ typedef enum CopyEnd {
     COPY_TOP_UNKNOWN,
     COPY_OVER_BUDGET,
     COPY_RING_FULL,
+    /* Only from a watcher. There are no pieces, and for the last not even registers. */
+    COPY_LOCKED,
+    COPY_MOVED,
+    COPY_NOTHING,
 } CopyEnd;
 
 typedef struct SampleHead {
     __u64 process_start_ns;
+    __u64 weight;
     __u64 resume_sp, resume_pc; /* these and the code are as in Snapshot */
     __u8 code[SAMPLE_CODE_BYTES];
     __u32 pid, tid;
     __u32 lane;
+    __u32 cpu, state; /* only from a watcher */
     __u32 copy_end;
     __u32 n_pieces;
     __u32 n_kernel_frames; /* they follow the head */

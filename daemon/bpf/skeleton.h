@@ -2,4 +2,7 @@
 #pragma once
 #pragma GCC system_header
 
+#include "daemon/bpf/watcher.h"
+
 #include "sampler.skel.h"
+#include "watcher.skel.h"

@@ -78,7 +78,8 @@ int harvest_add(Harvest *harvest, const Stack *stack, const Provenance *provenan
                       .cgroup = "",
                       .frames = stack->frames,
                       .n_frames = stack->n_frames,
-                      .truncation = stack->truncation};
+                      .truncation = stack->truncation,
+                      .weight = 1};
 
     if (!plot)
         return -ENOMEM;

@@ -224,7 +224,7 @@ static int end(Query *query) {
 
     target_describe(&reader->target, &reader->pids, &reader->tids, reader->whole_host, description);
     profile->info = (ProfileInfo){.recorded = true, .withheld = query->n_withheld};
-    if (facts_add(profile, run->sampler, description, recall->frequency) < 0 ||
+    if (facts_add(profile, run->sampler, description, EVENT_CPU_CLOCK, recall->frequency) < 0 ||
         profile_add_string(profile, run->kernel, &profile->info.kernel) < 0 || add_span(query) < 0 ||
         add_notes(recall) < 0)
         return -ENOMEM;

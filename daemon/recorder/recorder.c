@@ -10,6 +10,7 @@
 #define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
 /* How long a flush waits for samples that wait for their files. */
 #define FLUSH_PATIENCE_NS (500 * NS_PER_MS)
+#define CLOSE_PATIENCE_NS (2 * NS_PER_SEC)
 #define FLUSH_POLL_NS (5 * NS_PER_MS)
 /* While nothing is recorded, what was still expires. */
 #define IDLE_INTERVAL_NS NS_PER_MINUTE
@@ -176,6 +177,8 @@ static void cut(Recorder *recorder, bool ends_slice) {
     measure(load, recorder->current);
     batch->ends_slice = ends_slice;
     batch->n_lost += recorder->tap.n_lost;
+    if (!recorder->current)
+        batch->n_lost += pipeline_owes_tap(recorder->pipeline, recorder->sampling_since_ns, UINT64_MAX);
     batch->n_throttled = recorder->tap.n_throttled;
     recorder->tap.n_lost = recorder->tap.n_throttled = 0;
 
@@ -208,7 +211,7 @@ static void stop_sampling(Recorder *recorder) {
 }
 
 static int start_sampling(Recorder *recorder, uint32_t frequency) {
-    int lane = collector_acquire_lane(recorder->sessions->collector, frequency);
+    int lane = collector_acquire_lane(recorder->sessions->collector, (Trigger){EVENT_CPU_CLOCK, frequency});
 
     if (lane < 0)
         return lane;
@@ -291,7 +294,7 @@ static void on_flush_timer(int fd, short what, void *userdata) {
     Recorder *recorder = userdata;
     uint64_t now_ns = monotonic_ns();
 
-    if (pipeline_owes_tap(recorder->pipeline, recorder->flush_asked_ns) &&
+    if (pipeline_owes_tap(recorder->pipeline, 0, recorder->flush_asked_ns) &&
         now_ns < recorder->flush_deadline_ns)
         arm(recorder->flush_timer, FLUSH_POLL_NS);
     else if (recorder->closing)
@@ -308,7 +311,7 @@ static void request_flush(Recorder *recorder) {
 
     if (evtimer_pending(recorder->flush_timer, NULL) && !recorder->closing)
         return;
-    recorder->flush_deadline_ns = now_ns + FLUSH_PATIENCE_NS;
+    recorder->flush_deadline_ns = now_ns + (recorder->closing ? CLOSE_PATIENCE_NS : FLUSH_PATIENCE_NS);
     arm(recorder->flush_timer, recorder->closing ? 0 : MAX(recorder->flush_allowed_ns, now_ns) - now_ns);
 }
 

@@ -28,7 +28,7 @@ uint64_t collector_drain(Collector *collector) {
 
     for (unsigned lane = 0; collector->context.bpf && lane < LANES_MAX; lane++) {
         uint64_t n =
-            collector->lanes[lane].frequency ? bpf_program_take_lost(collector->context.bpf, lane) : 0;
+            collector->lanes[lane].n_holders ? bpf_program_take_lost(collector->context.bpf, lane) : 0;
         if (n)
             collector->sink(
                 collector->userdata,
@@ -45,12 +45,12 @@ static void on_tick(int fd, short what, void *userdata) {
     collector_drain(userdata);
 }
 
-uint64_t collector_total_frequency(const Collector *collector, uint32_t with_frequency) {
-    uint64_t total = with_frequency;
+uint64_t collector_total_frequency(const Collector *collector, Trigger with) {
+    uint64_t total = trigger_cost_hz(with);
 
     ARRAY_FOREACH(lane, collector->lanes)
-        if (lane->frequency != with_frequency)
-            total += lane->frequency;
+        if (!trigger_equals(lane->trigger, with))
+            total += trigger_cost_hz(lane->trigger);
     return total;
 }
 
@@ -78,17 +78,17 @@ static uint64_t tick_ns(const Collector *collector, uint64_t total_hz) {
 
 /* Brings every CPU, and the tick, in line with the lanes. */
 static int apply_lanes(Collector *collector) {
-    uint32_t frequencies[LANES_MAX], none[LANES_MAX] = {};
-    uint64_t total_hz = collector_total_frequency(collector, 0);
+    Trigger triggers[LANES_MAX], none[LANES_MAX] = {};
+    uint64_t total_hz = collector_total_frequency(collector, (Trigger){});
     struct timeval interval = timeval_from_ns(tick_ns(collector, total_hz));
     int result = event_add(collector->tick, &interval) < 0 ? -ENOMEM : 0;
 
     for (unsigned lane = 0; lane < LANES_MAX; lane++)
-        frequencies[lane] = collector->lanes[lane].frequency;
+        triggers[lane] = collector->lanes[lane].trigger;
 
     IDMAP_FOREACH(Cpu, cpu, &collector->cpus) {
         bool sampled = collector_samples_cpu(collector, cpu_number(cpu));
-        int r = cpu_set_timers(cpu, sampled ? frequencies : none, sample_ring_bytes(collector, total_hz));
+        int r = cpu_set_timers(cpu, sampled ? triggers : none, sample_ring_bytes(collector, total_hz));
         /* A CPU that has just gone offline is no reason to refuse a session. */
         if (r < 0 && r != -ENODEV)
             result = r;
@@ -102,20 +102,20 @@ static void set_cpu_error(Collector *collector, int error) {
     collector->cpu_error = error;
 }
 
-static Lane *find_lane(Collector *collector, uint32_t frequency) {
+static Lane *find_lane(Collector *collector, Trigger trigger) {
     ARRAY_FOREACH(lane, collector->lanes)
-        if (lane->frequency == frequency)
+        if (trigger_equals(lane->trigger, trigger))
             return lane;
     return NULL;
 }
 
-int collector_acquire_lane(Collector *collector, uint32_t frequency) {
-    Lane *lane = find_lane(collector, frequency) ?: find_lane(collector, 0);
+int collector_acquire_lane(Collector *collector, Trigger trigger) {
+    Lane *lane = find_lane(collector, trigger) ?: find_lane(collector, (Trigger){});
     if (!lane)
         return -ENOSPC;
 
     int number = (int)(lane - collector->lanes);
-    lane->frequency = frequency;
+    lane->trigger = trigger;
     int r = lane->n_holders++ ? 0 : apply_lanes(collector);
     if (r < 0)
         collector_release_lane(collector, (unsigned)number);
@@ -127,7 +127,7 @@ void collector_release_lane(Collector *collector, unsigned lane) {
 
     if (--collector->lanes[lane].n_holders)
         return;
-    collector->lanes[lane].frequency = 0;
+    collector->lanes[lane].trigger = (Trigger){};
     int r = apply_lanes(collector);
     if (r < 0)
         set_cpu_error(collector, r);

@@ -1,6 +1,6 @@
 /* The daemon's one source of records: the sampler, the lanes, and every online CPU's rings.
  *
- * Sessions at the same rate share a lane, and there is no timer while nobody holds one. CPUs are
+ * Sessions of one event and rate share a lane, and there is no timer while nobody holds one. CPUs are
  * followed as they go and come; one that ran unwatched for a moment is a gap in the model. */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "daemon/ring/hotplug.h"
 
 typedef struct Lane {
-    uint32_t frequency;
+    Trigger trigger;
     unsigned n_holders;
 } Lane;
 
@@ -39,11 +39,11 @@ int collector_reconfigure(Collector *collector);
 uint64_t collector_drain(Collector *collector);
 
 /* Returns a lane, or -ENOSPC if all are taken by other rates. Both of these may drain. */
-int collector_acquire_lane(Collector *collector, uint32_t frequency);
+int collector_acquire_lane(Collector *collector, Trigger trigger);
 void collector_release_lane(Collector *collector, unsigned lane);
 
-/* The sum of the distinct rates, if this one were among them. */
-uint64_t collector_total_frequency(const Collector *collector, uint32_t with_frequency);
+/* What the distinct triggers cost together, if this one were among them. */
+uint64_t collector_total_frequency(const Collector *collector, Trigger with);
 bool collector_samples_cpu(const Collector *collector, uint32_t cpu);
 
 static inline const char *collector_sampler_name(const Collector *collector) {

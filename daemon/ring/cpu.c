@@ -1,7 +1,6 @@
 #include <sys/ioctl.h>
 
 #include "daemon/ring/cpu.h"
-#include "daemon/ring/events.h"
 
 #define MODEL_RING_BYTES (256 * KIB)
 #define RING_MIN_BYTES (128 * KIB)
@@ -12,8 +11,9 @@ typedef struct Feed {
     struct event *readable;
 } Feed;
 
+/* A clock, or a counter of events. */
 typedef struct Timer {
-    uint32_t frequency; /* 0 while closed */
+    Trigger trigger; /* zeroed while closed */
     int fd, link_fd;
     uint64_t id;
 } Timer;
@@ -69,7 +69,7 @@ static int feed_open(Cpu *cpu, RingKind kind, size_t size_bytes, Feed *ret) {
 }
 
 static void timer_close(Cpu *cpu, Timer *timer) {
-    if (!timer->frequency)
+    if (!timer->trigger.frequency)
         return;
     closep(&timer->link_fd);
     closep(&timer->fd);
@@ -87,11 +87,13 @@ static int timer_start(Cpu *cpu, Timer *timer, unsigned lane) {
         return timer->fd;
     if (ioctl(timer->fd, PERF_EVENT_IOC_ID, &timer->id) < 0)
         return -errno;
-    if (idmap_put(&cpu->context->merge->decoder.lanes, timer->id, (void *)(lane + 1UL)) < 0)
+    if (decoder_add_event(&cpu->context->merge->decoder, timer->id, lane,
+                          timer->trigger.event != EVENT_CPU_CLOCK) < 0)
         return -ENOMEM;
 
     if (cpu->context->bpf) {
-        timer->link_fd = bpf_program_attach(cpu->context->bpf, timer->fd, lane);
+        timer->link_fd =
+            bpf_program_attach(cpu->context->bpf, timer->fd, trigger_cookie(timer->trigger, lane));
         if (timer->link_fd < 0)
             return timer->link_fd;
     }
@@ -100,10 +102,10 @@ static int timer_start(Cpu *cpu, Timer *timer, unsigned lane) {
     return r >= 0 && ioctl(timer->fd, PERF_EVENT_IOC_ENABLE, 0) < 0 ? -errno : r;
 }
 
-static int timer_open(Cpu *cpu, unsigned lane, uint32_t frequency) {
+static int timer_open(Cpu *cpu, unsigned lane, Trigger trigger) {
     Timer *timer = &cpu->timers[lane];
 
-    *timer = (Timer){frequency, event_open_timer(sample_kind(cpu), cpu->number, frequency), -1, 0};
+    *timer = (Timer){trigger, event_open_trigger(sample_kind(cpu), cpu->number, trigger), -1, 0};
     int r = timer_start(cpu, timer, lane);
     if (r < 0)
         timer_close(cpu, timer);
@@ -130,7 +132,7 @@ static int replace_sample_ring(Cpu *cpu, size_t size_bytes) {
     cpu->samples = new;
     cpu->asked_bytes = size_bytes;
     ARRAY_FOREACH(timer, cpu->timers)
-        if (timer->frequency && r >= 0)
+        if (timer->trigger.frequency && r >= 0)
             r = timer_connect(cpu, timer);
 
     if (old.ring)
@@ -139,14 +141,14 @@ static int replace_sample_ring(Cpu *cpu, size_t size_bytes) {
     return r;
 }
 
-int cpu_set_timers(Cpu *cpu, const uint32_t frequencies[LANES_MAX], size_t ring_bytes) {
+int cpu_set_timers(Cpu *cpu, const Trigger triggers[LANES_MAX], size_t ring_bytes) {
     bool any = false;
     int r = 0;
 
     for (unsigned lane = 0; lane < LANES_MAX; lane++) {
-        if (cpu->timers[lane].frequency != frequencies[lane])
+        if (!trigger_equals(cpu->timers[lane].trigger, triggers[lane]))
             timer_close(cpu, &cpu->timers[lane]);
-        any |= frequencies[lane] != 0;
+        any |= triggers[lane].frequency != 0;
     }
 
     if (!any)
@@ -155,8 +157,8 @@ int cpu_set_timers(Cpu *cpu, const uint32_t frequencies[LANES_MAX], size_t ring_
         r = replace_sample_ring(cpu, ring_bytes);
 
     for (unsigned lane = 0; lane < LANES_MAX && r >= 0; lane++)
-        if (frequencies[lane] && !cpu->timers[lane].frequency)
-            r = timer_open(cpu, lane, frequencies[lane]);
+        if (triggers[lane].frequency && !cpu->timers[lane].trigger.frequency)
+            r = timer_open(cpu, lane, triggers[lane]);
     return r;
 }
 

@@ -5,6 +5,7 @@
 #include <event2/event.h>
 
 #include "daemon/bpf/program.h"
+#include "daemon/ring/events.h"
 #include "daemon/ring/merge.h"
 
 /* What all CPUs share. */
@@ -21,9 +22,9 @@ typedef struct Cpu Cpu;
 int cpu_new(const CpuContext *context, uint32_t number, Cpu **ret);
 void cpu_free(Cpu *cpu);
 
-/* Makes the CPU sample at these rates, one for each lane, with 0 for none. The ring grows to the given size
- * if locked memory allows, and goes with the last timer. What was written before the change is drained. */
-int cpu_set_timers(Cpu *cpu, const uint32_t frequencies[LANES_MAX], size_t ring_bytes);
+/* Makes the CPU sample these, one for each lane. The ring takes the given size if locked memory allows, and
+ * goes with the last timer. What was written before the change is drained. */
+int cpu_set_timers(Cpu *cpu, const Trigger triggers[LANES_MAX], size_t ring_bytes);
 
 uint32_t cpu_number(const Cpu *cpu);
 size_t cpu_model_bytes(const Cpu *cpu);

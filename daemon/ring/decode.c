@@ -2,8 +2,15 @@
 
 #include "daemon/ring/decode.h"
 
+#define CPU_IN_HEAD UINT32_MAX
 /* A sample's head, with perf's framing and the notice of a loss before it. */
 #define HEAD_RECORD_MAX_BYTES (sizeof(Part) + sizeof(SampleHead) + KERNEL_FRAMES_MAX * sizeof(uint64_t) + 64)
+
+int decoder_add_event(Decoder *decoder, uint64_t id, unsigned lane, bool is_weighted) {
+    decoder->weighted_lanes = (decoder->weighted_lanes & ~(UINT64_C(1) << lane)) | (uint64_t)is_weighted
+                                                                                       << lane;
+    return idmap_put(&decoder->lanes, id, (void *)(lane + 1UL));
+}
 
 bool decode_time(Decoder *decoder, const Ring *ring, uint64_t *ret_ns) {
     uint64_t position = ring->tail;
@@ -135,6 +142,7 @@ static bool decode_perf_sample(Decoder *decoder, Cursor *body, Record *record) {
     record->time_ns = cursor_u64(body);
     if (!decode_lane(decoder, body, &sample->lane) || (int32_t)record->pid <= 0)
         return false;
+    sample->weight = decoder->weighted_lanes >> sample->lane & 1 ? cursor_u64(body) : 1;
     decode_perf_callchain(body, sample);
 
     uint64_t abi = cursor_u64(body);
@@ -164,10 +172,10 @@ static bool decode_perf_sample(Decoder *decoder, Cursor *body, Record *record) {
 
 static bool decode_bpf_head(Cursor *body, size_t n_pieces, Record *record) {
     static const Truncation causes[] = {
-        [COPY_AT_TOP] = TRUNCATION_BAD_CFI,
-        [COPY_TOP_UNKNOWN] = TRUNCATION_STACK_SIZE,
-        [COPY_OVER_BUDGET] = TRUNCATION_BUDGET,
-        [COPY_RING_FULL] = TRUNCATION_LOST,
+        [COPY_AT_TOP] = TRUNCATION_BAD_CFI,     [COPY_TOP_UNKNOWN] = TRUNCATION_STACK_SIZE,
+        [COPY_OVER_BUDGET] = TRUNCATION_BUDGET, [COPY_RING_FULL] = TRUNCATION_LOST,
+        [COPY_LOCKED] = TRUNCATION_LOCKED,      [COPY_MOVED] = TRUNCATION_MOVED,
+        [COPY_NOTHING] = TRUNCATION_MOVED,
     };
     Sample *sample = &record->sample;
     SampleHead head;
@@ -175,12 +183,16 @@ static bool decode_bpf_head(Cursor *body, size_t n_pieces, Record *record) {
     cursor_read(body, &head, sizeof(head));
     sample->kernel_frames = cursor_take_array(body, head.n_kernel_frames, sizeof(uint64_t));
     if (body->failed || head.lane >= LANES_MAX || head.copy_end >= ELEMENTSOF(causes) ||
-        head.n_kernel_frames > KERNEL_FRAMES_MAX || (int32_t)head.pid <= 0)
+        head.n_kernel_frames > KERNEL_FRAMES_MAX || (int32_t)head.pid <= 0 ||
+        head.state >= THREAD_STATE_COUNT)
         return false;
 
     record->pid = head.pid;
     record->tid = head.tid;
+    record->cpu = record->cpu == CPU_IN_HEAD ? head.cpu : record->cpu;
     sample->lane = head.lane;
+    sample->weight = head.weight;
+    sample->state = head.state;
     sample->identity = head.identity;
     sample->process_start_ns = head.process_start_ns;
     memcpy(sample->comm, head.comm, COMM_SIZE - 1);
@@ -191,7 +203,9 @@ static bool decode_bpf_head(Cursor *body, size_t n_pieces, Record *record) {
     sample->user.beyond_end = head.n_pieces == n_pieces ? causes[head.copy_end] : TRUNCATION_LOST;
 
     Cursor pt_regs = cursor_of(head.pt_regs, sizeof(head.pt_regs));
-    if (head.copy_end != COPY_NO_USER_STACK)
+    if (head.copy_end == COPY_NOTHING)
+        sample->user_state = USER_STATE_UNKNOWN;
+    else if (head.copy_end != COPY_NO_USER_STACK)
         sample->user_state = arch_registers_from_kernel(&pt_regs, &sample->user.registers)
                                  ? USER_STATE_NATIVE
                                  : USER_STATE_FOREIGN;
@@ -269,4 +283,23 @@ Decoded decode_record(Decoder *decoder, const Ring *ring, uint64_t *position, Re
     }
     *position = next;
     return decoded ? DECODED_RECORD : DECODED_NOTHING;
+}
+
+bool decode_parts(Decoder *decoder, Cursor *parts, Record *record) {
+    *record = (Record){.type = RECORD_SAMPLE,
+                       .cpu = CPU_IN_HEAD,
+                       .sample.user = {.pieces = decoder->pieces, .links = decoder->links}};
+
+    for (size_t n_pieces = 0;; n_pieces++) {
+        Part part;
+
+        cursor_read(parts, &part, sizeof(part));
+        Cursor body = cursor_slice(parts, part.size);
+        if (body.failed)
+            return false;
+        record->time_ns = part.time_ns;
+        if (part.kind == PART_HEAD)
+            return decode_bpf_head(&body, n_pieces, record);
+        decode_bpf_piece(decoder, &part, &body, &record->sample.user);
+    }
 }

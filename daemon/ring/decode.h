@@ -10,11 +10,14 @@
 
 /* Holds what a Record points to, where that is not the ring itself. */
 typedef struct Decoder {
-    IdMap lanes; /* a timer's event ID to its lane plus one */
+    IdMap lanes;             /* a timer's event ID to its lane plus one */
+    uint64_t weighted_lanes; /* their perf samples have a period */
     StackPiece pieces[PIECES_MAX];
     FrameLink links[FRAME_LINKS_MAX];
     uint8_t spare[PERF_RECORD_MAX_BYTES];
 } Decoder;
+
+int decoder_add_event(Decoder *decoder, uint64_t id, unsigned lane, bool is_weighted);
 
 /* The time of the record at the tail; 0 for one that need not wait for others. Returns false if there is
  * none. */
@@ -28,3 +31,5 @@ typedef enum Decoded {
 
 /* Decodes what is at *position, which for a BPF sample is several records, and moves past it. */
 Decoded decode_record(Decoder *decoder, const Ring *ring, uint64_t *position, Record *record);
+/* Decodes one sample whose parts lie in a row, as a watcher sends them, and moves past it. */
+bool decode_parts(Decoder *decoder, Cursor *parts, Record *record);

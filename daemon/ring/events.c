@@ -1,12 +1,29 @@
+#include <sched.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "daemon/ring/decode.h"
 #include "daemon/ring/events.h"
 
+/* A software event runs the sampler for every task on the host, however low the frequency. */
+#define SOFTWARE_COST_MIN_HZ 999
+/* A million events take about ten times as many samples as one size of block does. */
+#define THINNING_DIVISOR 10
+
+static const uint64_t configs[EVENT_COUNT] = {
+    [EVENT_CPU_CLOCK] = PERF_COUNT_SW_CPU_CLOCK,
+    [EVENT_PAGE_FAULTS] = PERF_COUNT_SW_PAGE_FAULTS,
+    [EVENT_MAJOR_FAULTS] = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+    [EVENT_CONTEXT_SWITCHES] = PERF_COUNT_SW_CONTEXT_SWITCHES,
+    [EVENT_CYCLES] = PERF_COUNT_HW_CPU_CYCLES,
+    [EVENT_INSTRUCTIONS] = PERF_COUNT_HW_INSTRUCTIONS,
+    [EVENT_CACHE_MISSES] = PERF_COUNT_HW_CACHE_MISSES,
+    [EVENT_BRANCH_MISSES] = PERF_COUNT_HW_BRANCH_MISSES,
+};
+
 static int event_open(struct perf_event_attr *attributes, uint32_t cpu) {
     attributes->size = sizeof(*attributes);
-    attributes->type = PERF_TYPE_SOFTWARE;
+
     attributes->use_clockid = 1;
     attributes->clockid = CLOCK_MONOTONIC;
 
@@ -16,6 +33,7 @@ static int event_open(struct perf_event_attr *attributes, uint32_t cpu) {
 
 int event_open_ring(RingKind kind, uint32_t cpu, size_t size_bytes, Ring **ret) {
     struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_DUMMY,
         .sample_period = 1,
         .sample_type = PERF_SAMPLE_TIME,
@@ -42,20 +60,60 @@ int event_open_ring(RingKind kind, uint32_t cpu, size_t size_bytes, Ring **ret) 
     return r;
 }
 
-int event_open_timer(RingKind kind, uint32_t cpu, uint32_t frequency) {
+uint32_t trigger_cost_hz(Trigger trigger) {
+    return trigger.frequency && event_infos[trigger.event].kind == EVENT_KIND_SOFTWARE
+               ? MAX(trigger.frequency, SOFTWARE_COST_MIN_HZ)
+               : trigger.frequency;
+}
+
+uint64_t trigger_cookie(Trigger trigger, unsigned lane) {
+    EventKind kind = event_infos[trigger.event].kind;
+
+    if (kind == EVENT_KIND_SOFTWARE)
+        return lane | (uint64_t)(trigger.frequency / THINNING_DIVISOR + 1) << COOKIE_THINNING_SHIFT;
+    return lane | (kind == EVENT_KIND_HARDWARE ? COOKIE_BY_PERIOD : 0);
+}
+
+/* precise_ip stays 0: a precise sample can pair an instruction with a later stack. */
+int event_open_trigger(RingKind kind, uint32_t cpu, Trigger trigger) {
+    EventKind event_kind = event_infos[trigger.event].kind;
     struct perf_event_attr attributes = {
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = NS_PER_SEC / frequency,
+        .type = event_kind == EVENT_KIND_HARDWARE ? PERF_TYPE_HARDWARE : PERF_TYPE_SOFTWARE,
+        .config = configs[trigger.event],
         .disabled = 1,
-        .exclude_idle = 1,
     };
 
+    if (event_kind == EVENT_KIND_TIME) {
+        attributes.sample_period = NS_PER_SEC / trigger.frequency;
+        attributes.exclude_idle = 1;
+    } else if (event_kind == EVENT_KIND_SOFTWARE && kind == RING_BPF_SAMPLES)
+        attributes.sample_period = 1;
+    else {
+        attributes.freq = 1;
+        attributes.sample_freq = trigger.frequency;
+        attributes.sample_type = PERF_SAMPLE_PERIOD;
+        attributes.exclude_guest = event_kind == EVENT_KIND_HARDWARE;
+    }
+
     if (kind == RING_PERF_SAMPLES) {
-        attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |
-                                 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attributes.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                                  PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attributes.exclude_callchain_user = 1;
         attributes.sample_regs_user = arch_perf_register_mask;
         attributes.sample_stack_user = PERF_STACK_COPY_BYTES;
     }
     return event_open(&attributes, cpu);
+}
+
+const char *event_obstacle(Event event) {
+    if (event_infos[event].kind != EVENT_KIND_HARDWARE)
+        return NULL;
+
+    _cleanup_(closep) int fd =
+        event_open_trigger(RING_BPF_SAMPLES, (uint32_t)sched_getcpu(), (Trigger){event, 1});
+    if (fd == -ENOENT || fd == -ENODEV || fd == -EINVAL)
+        return "its CPU has no such counter, or the virtual machine is not given one";
+    if (fd == -EOPNOTSUPP)
+        return "its counter cannot interrupt the CPU";
+    return fd < 0 ? "the kernel refuses to open its counter" : NULL;
 }

@@ -38,10 +38,13 @@ typedef enum UserState {
     USER_STATE_NONE, /* the task has no user stack */
     USER_STATE_NATIVE,
     USER_STATE_FOREIGN,
+    USER_STATE_UNKNOWN, /* it was running, so a watcher could read nothing */
 } UserState;
 
 typedef struct Sample {
     unsigned lane;
+    uint64_t weight; /* how many periods or events it stands for */
+    ThreadState state;
     /* These three only from the BPF sampler; otherwise zeros. */
     Identity identity;
     uint64_t process_start_ns;

@@ -56,6 +56,17 @@ static int read_name(const char *name, Launch *launch) {
     return 0;
 }
 
+static int read_event(json_object *name, Launch *launch) {
+    int event = name ? event_from_name(json_as_string(name)) : EVENT_CPU_CLOCK;
+
+    if (event < 0)
+        return refuse(&launch->refusal, "NotSupported",
+                      "There is no event %.64s. Use cpu-clock, or see 'profctl events'.",
+                      json_as_string(name));
+    launch->session->event = (Event)event;
+    return 0;
+}
+
 static int read_parameters(const Call *call, Launch *launch) {
     json_object *parameters = call->parameters;
     Session *session = launch->session;
@@ -65,12 +76,16 @@ static int read_parameters(const Call *call, Launch *launch) {
                                   &launch->tids, &launch->refusal);
     if (r >= 0)
         r = read_name(json_get_string(parameters, "name"), launch);
+    if (r >= 0)
+        r = read_event(json_get(parameters, "event"), launch);
     if (r < 0)
         return r;
     if (duration_us > DURATION_MAX_US)
         return refuse(&launch->refusal, "OutOfRange", "The duration is too long. Choose a shorter one.");
 
     session->frequency = names_tasks(launch) ? FREQUENCY_DEFAULT : FREQUENCY_DEFAULT_ALL;
+    if (session->event == EVENT_SNAPSHOT)
+        session->frequency = (uint32_t)MIN(FREQUENCY_DEFAULT, call->profiler->config->user_frequency);
     if (json_get(parameters, "frequency"))
         session->frequency = (uint32_t)MIN(json_get_u64(parameters, "frequency"), UINT32_MAX);
     session->user_only = json_get_bool(parameters, "user_only");
@@ -92,10 +107,12 @@ void method_start(Call *call) {
         call_fail_errno(call, -ENOMEM);
         return;
     }
-    *start = (Start){
-        {.free = start_free},
-        call,
-        {.sessions = &call->profiler->sessions, .cgroups = &call->profiler->cgroups, .done = on_launched}};
+    *start = (Start){{.free = start_free},
+                     call,
+                     {.sessions = &call->profiler->sessions,
+                      .cgroups = &call->profiler->cgroups,
+                      .watches = &call->profiler->watches,
+                      .done = on_launched}};
     call->task = &start->task;
 
     int r = session_new(call->viewer, &start->launch.session);

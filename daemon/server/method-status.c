@@ -135,6 +135,7 @@ void method_get_status(Call *call) {
     size_t n_sessions = 0;
 
     pool_usage(profiler->openers, &helpers);
+    pool_usage(profiler->watches.watchers, &helpers);
     pool_usage(profiler->catalog->store.inspectors, &helpers);
     pool_usage(profiler->catalog->store.namers, &helpers);
     pool_usage(profiler->catalog->store.symbol_namers, &helpers);

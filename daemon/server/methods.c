@@ -68,6 +68,7 @@ static const Field target_fields[] = {
 };
 static const Field start_fields[] = {
     {"target", FIELD_OBJECT, target_fields},
+    FIELD("event", STRING),
     FIELD("frequency", NUMBER),
     FIELD("duration_us", NUMBER),
     FIELD("name", STRING),
@@ -112,6 +113,7 @@ static const MethodEntry methods[] = {
     {PROFD_INTERFACE ".Recall", method_recall, recall_fields, true},
     {PROFD_INTERFACE ".GetHistory", method_get_history, history_fields, false},
     {PROFD_INTERFACE ".ListSlices", method_list_slices, slices_fields, false},
+    {PROFD_INTERFACE ".ListEvents", method_list_events, no_fields, false},
     {PROFD_INTERFACE ".GetStatus", method_get_status, no_fields, false},
 };
 

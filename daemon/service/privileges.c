@@ -18,7 +18,8 @@ static int set_admin(cap_flag_t set, cap_flag_value_t value) {
 }
 
 static bool perf_events_open(void) {
-    _cleanup_(closep) int fd = event_open_timer(RING_BPF_SAMPLES, (uint32_t)sched_getcpu(), 1);
+    _cleanup_(closep) int fd =
+        event_open_trigger(RING_BPF_SAMPLES, (uint32_t)sched_getcpu(), (Trigger){EVENT_CPU_CLOCK, 1});
 
     return fd >= 0;
 }

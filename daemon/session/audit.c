@@ -24,9 +24,10 @@ static void audit(const Session *session, const char *event, const char *detail)
 }
 
 void audit_started(const Session *session) {
-    char detail[32];
+    char detail[64];
 
-    snprintf(detail, sizeof(detail), " at %u Hz.", session->frequency);
+    snprintf(detail, sizeof(detail), " at %u Hz, sampling %s.", session->frequency,
+             event_infos[session->event].name);
     audit(session, "started", detail);
 }
 

@@ -18,6 +18,8 @@ void launch_deinit(Launch *launch) {
 static void finish(Launch *launch, int r) {
     if (r >= 0)
         r = sessions_start(launch->sessions, launch->session, launch->duration_ns, &launch->refusal);
+    if (r >= 0 && launch->session->watch)
+        watch_start(launch->session);
     if (r == -ECANCELED && streq(launch->refusal.error, "NotPermitted"))
         audit_refused(launch->session, &launch->refusal);
     launch->done(launch, r);
@@ -178,24 +180,57 @@ static void identify(Waiter *waiter) {
         finish(launch, r);
 }
 
-void launch_start(Launch *launch) {
-    Sessions *sessions = launch->sessions;
-    Target *target = &launch->session->target;
+static void find_tasks(Launch *launch) {
+    Scanner *scanner = launch->sessions->scanner;
 
-    target_describe(target, &launch->pids, &launch->tids,
-                    viewer_is_admin(launch->session->viewer, sessions->config), launch->session->description);
-    target->children = target->children && launch->pids.n;
     launch->waiter.wake = identify;
-
-    int r = sessions_admit(sessions, launch->session, launch->duration_ns, &launch->refusal);
-    if (r >= 0)
-        r = check_cpus(launch);
-    if (r < 0)
-        finish(launch, r);
-    else if (!launch->pids.n && !launch->tids.n)
+    if (!launch->pids.n && !launch->tids.n)
         survey(launch);
-    else if (target->children && !launch->from_exec && !sessions->scanner->counted)
-        waiter_wait(&launch->waiter, &sessions->scanner->census_waiters);
+    else if (launch->session->target.children && !launch->from_exec && !scanner->counted)
+        waiter_wait(&launch->waiter, &scanner->census_waiters);
     else
         identify(&launch->waiter);
+}
+
+static void on_watcher_ready(Waiter *waiter) {
+    Launch *launch = CONTAINER_OF(waiter, Launch, waiter);
+
+    int r = watch_check(launch->session, &launch->refusal);
+    if (r < 0)
+        finish(launch, r);
+    else
+        find_tasks(launch);
+}
+
+static int check_event(Launch *launch) {
+    Event event = launch->session->event;
+    const char *obstacle = event_obstacle(event);
+
+    return obstacle ? refuse(&launch->refusal, "NotSupported",
+                             "This host cannot sample %s: %s. Use cpu-clock, or see 'profctl events'.",
+                             event_infos[event].name, obstacle)
+                    : 0;
+}
+
+void launch_start(Launch *launch) {
+    Sessions *sessions = launch->sessions;
+    Session *session = launch->session;
+    bool watches = event_infos[session->event].has_states;
+
+    target_describe(&session->target, &launch->pids, &launch->tids,
+                    viewer_is_admin(session->viewer, sessions->config), session->description);
+    session->target.children = session->target.children && launch->pids.n;
+    launch->waiter.wake = on_watcher_ready;
+
+    int r = sessions_admit(sessions, session, launch->duration_ns, &launch->refusal);
+    if (r >= 0)
+        r = check_event(launch);
+    if (r >= 0)
+        r = check_cpus(launch);
+    if (r >= 0 && watches)
+        r = watch_new(launch->watches, session, &launch->waiter, &launch->refusal);
+    if (r < 0)
+        finish(launch, r);
+    else if (!watches)
+        find_tasks(launch);
 }

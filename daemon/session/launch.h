@@ -2,13 +2,14 @@
  * caller could not see. That is a courtesy; what protects is the check on each sample. */
 #pragma once
 
-#include "daemon/session/sessions.h"
 #include "daemon/session/survey.h"
+#include "daemon/session/watch.h"
 
 /* Starts zeroed, but for the first group, and stays in place. */
 typedef struct Launch {
     Sessions *sessions;
     Cgroups *cgroups;
+    Watches *watches;
     Session *session;  /* a new one, with all but its members and tids; the launch owns this reference */
     U32Vec pids, tids; /* in the viewer's namespace */
     uint64_t duration_ns;

@@ -1,10 +1,7 @@
-/* The way of a sample: find the sessions that want it and may see it, unwind it once, and count it for each.
- *
- * At any step it may have to wait: for its process's maps, its task's identity, the kernel's symbols or a
- * file's table. It is then copied, under a quota, and keeps the address space as it was when it was taken.
- * Stack bytes go no further than this. */
+/* Finds who wants each sample, among the sessions and the tap, and sends it on its way: see passage.h. */
 #pragma once
 
+#include "daemon/session/dwell.h"
 #include "daemon/session/sessions.h"
 #include "daemon/symbol/catalog.h"
 
@@ -53,5 +50,8 @@ void pipeline_deinit(Pipeline *pipeline);
 
 /* Takes sample, loss and throttle records. */
 void pipeline_apply(Pipeline *pipeline, const Record *record);
-/* Whether a sample for the tap, taken before that time, still waits. */
-bool pipeline_owes_tap(const Pipeline *pipeline, uint64_t time_ns);
+/* Takes a sample from one session's watcher. The dwell is optional. */
+void pipeline_apply_watched(Pipeline *pipeline, const Record *record, Session *session, Dwell *dwell);
+
+/* How many samples for the tap, taken in that span, still wait. */
+size_t pipeline_owes_tap(const Pipeline *pipeline, uint64_t since_ns, uint64_t until_ns);

@@ -1,9 +1,13 @@
 #include "daemon/session/report.h"
 #include "base/clock.h"
+#include "daemon/bpf/watcher.h"
 #include "daemon/session/facts.h"
 
 static int add_facts(const Session *session, Profile *profile) {
+    EventKind kind = event_infos[session->event].kind;
+
     profile->info = (ProfileInfo){
+        .taken = kind == EVENT_KIND_SOFTWARE || kind == EVENT_KIND_HARDWARE ? session->tally->n_taken : 0,
         .start_us = session->start_realtime_ns / NS_PER_US,
         .duration_us = session_duration_ns(session) / NS_PER_US,
         .has_target_cpu = session->has_cpu,
@@ -13,7 +17,29 @@ static int add_facts(const Session *session, Profile *profile) {
         .withheld = session->n_withheld,
     };
     return facts_add(profile, collector_sampler_name(session->sessions->collector), session->description,
-                     session->frequency);
+                     session->event, session->frequency);
+}
+
+static int add_watching_notes(const Session *session, Profile *profile) {
+    const Watching *watching = &session->watching;
+    int r = 0;
+
+    if (watching->n_passes < watching->n_ticks / 4 * 3)
+        r = profile_add_note(
+            profile,
+            "Waiting threads were looked at only %.0f times a second, because they are many or "
+            "the host is busy. Each look counts for the ticks that it stands for.",
+            (double)session->frequency * (double)watching->n_passes / (double)watching->n_ticks);
+    if (r >= 0 && watching->missed_ns)
+        r = profile_add_note(profile, "For %.2f s, waiting threads could not be looked at, and are missing.",
+                             (double)watching->missed_ns / NS_PER_SEC);
+    if (r >= 0 && watching->is_partial)
+        r = profile_add_note(
+            profile,
+            "Waiting threads are missing, since at most %d processes can be watched. Choose a "
+            "narrower target.",
+            WATCHED_PIDS_MAX);
+    return r;
 }
 
 static int add_notes(const Session *session, Profile *profile) {
@@ -45,8 +71,9 @@ static int add_notes(const Session *session, Profile *profile) {
 static void on_exported(void *userdata, Profile *exported) {
     _cleanup_(profile_freep) Profile *profile = exported;
     Report *report = userdata;
-    bool whole =
-        profile && add_facts(report->session, profile) >= 0 && add_notes(report->session, profile) >= 0;
+    bool whole = profile && add_facts(report->session, profile) >= 0 &&
+                 add_notes(report->session, profile) >= 0 &&
+                 add_watching_notes(report->session, profile) >= 0;
 
     report->done(report, whole ? TAKE_PTR(profile) : NULL);
 }

@@ -21,6 +21,8 @@ void session_unref(Session *session) {
         return;
     if (session->timer)
         event_free(session->timer);
+    attachment_release(&session->watch);
+    idmap_deinit(&session->snapshot);
     tally_free(session->tally);
     target_deinit(&session->target);
     viewer_unref(session->viewer);
@@ -30,6 +32,13 @@ void session_unref(Session *session) {
     free(session);
 }
 
+Trigger session_trigger(const Session *session) {
+    if (session->event == EVENT_OFF_CPU)
+        return (Trigger){};
+    return (Trigger){event_infos[session->event].has_states ? EVENT_CPU_CLOCK : session->event,
+                     session->frequency};
+}
+
 uint64_t session_duration_ns(const Session *session) {
     uint64_t now_ns = monotonic_ns();
 
@@ -37,7 +46,7 @@ uint64_t session_duration_ns(const Session *session) {
 }
 
 void session_measure(Session *session) {
-    if (!session->ended)
+    if (!session->ended && session->event == EVENT_CPU_CLOCK)
         session->has_cpu = target_cpu_ns(&session->target, &session->cpu_ns);
 }
 
@@ -49,6 +58,7 @@ json_object *session_to_json(const Session *session) {
         json_set_string(&json, "name", session->name);
     json_set_u64(&json, "uid", session->viewer->uid);
     json_set_string(&json, "target", session->description);
+    json_set_string(&json, "event", event_infos[session->event].name);
     json_set_u64(&json, "frequency", session->frequency);
     if (session->ended)
         json_set_string(&json, "ended", session->ended);

@@ -5,15 +5,27 @@
 #pragma once
 
 #include "base/quota.h"
+#include "daemon/ring/events.h"
 #include "daemon/session/access.h"
 #include "daemon/session/tally.h"
 #include "daemon/session/target.h"
+#include "proto/event.h"
 #include "proto/json.h"
 
 #define SESSION_ID_SIZE 24
 #define SESSION_NAME_MAX 64
 
+/* How a snapshot stands with a thread. */
+#define SNAPSHOT_AWAITED ((void *)1)
+#define SNAPSHOT_TAKEN ((void *)2)
+
 typedef struct Sessions Sessions;
+
+/* How closely a session's waiting threads have been followed. */
+typedef struct Watching {
+    uint64_t n_passes, n_ticks, missed_ns;
+    bool is_partial; /* some processes had no room */
+} Watching;
 
 typedef struct Session {
     size_t n_refs;
@@ -26,8 +38,12 @@ typedef struct Session {
     char description[TARGET_DESCRIPTION_SIZE];
     Viewer *viewer;
     Target target;
+    Event event;
     uint32_t frequency;
-    unsigned lane;
+    uint64_t lanes;    /* its one, or none for off-cpu */
+    Attachment *watch; /* see watch.h */
+    Watching watching;
+    IdMap snapshot; /* by tid */
     bool user_only, timeline;
     const void *attached_to; /* the connection with which it goes, or NULL */
 
@@ -61,6 +77,9 @@ int session_new(Viewer *viewer, Session **ret);
 Session *session_ref(Session *session);
 void session_unref(Session *session);
 DEFINE_CLEANUP(Session *, session_unref);
+
+/* What it needs of the collector. */
+Trigger session_trigger(const Session *session);
 
 uint64_t session_duration_ns(const Session *session);
 /* Reads the target's CPU time, unless the session has ended. */

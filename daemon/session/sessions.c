@@ -14,12 +14,7 @@
 /* Long enough for a runtime to write its perf map, and for the session to be fetched in the ordinary way. */
 #define FREEZE_AFTER_NS NS_PER_MINUTE
 
-static uint64_t lane_bit(const Session *session) {
-    return UINT64_C(1) << session->lane;
-}
-
-/* Otherwise, BPF can tell by the user whether a task is of any interest. */
-static bool needs_every_task(const Session *session) {
+bool session_needs_every_task(const Session *session) {
     const Config *config = session->sessions->config;
 
     return viewer_is_admin(session->viewer, config) || session->viewer->uid == 0 ||
@@ -31,8 +26,8 @@ static void update_wanted_pid(Sessions *sessions, uint32_t pid) {
 
     LIST_FOREACH(Session, session, &sessions->running, running_link)
         if (target_has_member(&session->target, pid)) {
-            wanted.lanes |= lane_bit(session);
-            wanted.children_lanes |= session->target.children ? lane_bit(session) : 0;
+            wanted.lanes |= session->lanes;
+            wanted.children_lanes |= session->target.children ? session->lanes : 0;
         }
     if (sessions->collector->context.bpf)
         bpf_program_set_wanted(sessions->collector->context.bpf, WANTED_PID(pid), wanted);
@@ -42,8 +37,8 @@ static void update_unfiltered(Sessions *sessions) {
     uint64_t lanes = sessions->tapped_lanes;
 
     LIST_FOREACH(Session, session, &sessions->running, running_link)
-        if (!session->target.has_family && needs_every_task(session))
-            lanes |= lane_bit(session);
+        if (!session->target.has_family && session_needs_every_task(session))
+            lanes |= session->lanes;
     if (sessions->collector->context.bpf)
         bpf_program_set_unfiltered(sessions->collector->context.bpf, lanes);
 }
@@ -66,9 +61,9 @@ static void update_wanted(Sessions *sessions, const Session *changed) {
     update_unfiltered(sessions);
 
     LIST_FOREACH(Session, session, &sessions->running, running_link)
-        if (!session->target.has_family && !needs_every_task(session) &&
+        if (!session->target.has_family && !session_needs_every_task(session) &&
             session->viewer->uid == changed->viewer->uid)
-            user_lanes |= lane_bit(session);
+            user_lanes |= session->lanes;
     bpf_program_set_wanted(bpf, WANTED_USER(changed->viewer->uid), (Wanted){.lanes = user_lanes});
 
     /* Children that BPF had enlisted, but of which we had not yet heard when their session ended. */
@@ -136,6 +131,7 @@ static void on_census(Waiter *waiter) {
 }
 
 void sessions_reconfigure(Sessions *sessions) {
+    sessions->n_reconfigurations++;
     sessions->memory.user_limit = sessions->config->user_sessions_bytes;
     sessions->memory.total_limit = sessions->config->sessions_bytes;
     LIST_FOREACH(Session, session, &sessions->running, running_link)
@@ -199,7 +195,10 @@ void session_end(Session *session, const char *reason) {
     list_remove(&sessions->running, &session->running_link);
     update_wanted(sessions, session);
     target_forget_family(&session->target);
-    collector_release_lane(sessions->collector, session->lane);
+    attachment_release(&session->watch);
+    idmap_deinit(&session->snapshot);
+    if (session->lanes)
+        collector_release_lane(sessions->collector, (unsigned)__builtin_ctzll(session->lanes));
     arm(session, FREEZE_AFTER_NS);
     audit_ended(session);
     waiters_wake(&session->end_waiters);
@@ -267,13 +266,14 @@ static bool is_own(const Sessions *sessions, const Viewer *viewer, const Session
 
 /* The sum of the distinct rates of the user's running sessions, with this one among them. */
 static uint64_t user_frequency_sum(const Sessions *sessions, const Session *session) {
-    uint64_t sum = session->frequency, counted = 0;
+    Trigger trigger = session_trigger(session);
+    uint64_t sum = trigger_cost_hz(trigger), counted = 0;
 
     LIST_FOREACH(Session, other, &sessions->running, running_link)
-        if (other->viewer->account == session->viewer->account && other->frequency != session->frequency &&
-            !(counted & lane_bit(other))) {
-            sum += other->frequency;
-            counted |= lane_bit(other);
+        if (other->viewer->account == session->viewer->account &&
+            !trigger_equals(session_trigger(other), trigger) && !(counted & other->lanes)) {
+            sum += trigger_cost_hz(session_trigger(other));
+            counted |= other->lanes;
         }
     return sum;
 }
@@ -291,7 +291,7 @@ static int admit_rate(Sessions *sessions, const Session *session, bool admin, Re
                                "Your sessions' frequencies may add up to %" PRIu64
                                " Hz: choose a lower one, or stop a session",
                                config->user_frequency_sum);
-    if (collector_total_frequency(sessions->collector, session->frequency) >
+    if (collector_total_frequency(sessions->collector, session_trigger(session)) >
         config->frequency_sum + config->recorder_frequency)
         return refuse_at_limit(
             refusal, "MaxFrequencySum",
@@ -324,6 +324,25 @@ int sessions_admit(Sessions *sessions, const Session *session, uint64_t duration
     return admit_rate(sessions, session, admin, refusal);
 }
 
+static int acquire_lane(Sessions *sessions, Session *session, Refusal *refusal) {
+    Trigger trigger = session_trigger(session);
+
+    if (!trigger.frequency)
+        return 0;
+
+    int lane = collector_acquire_lane(sessions->collector, trigger);
+    if (lane == -ENOSPC)
+        return refuse_at_limit(refusal, "MaxFrequencySum",
+                               "Too many different frequencies are in use: try later");
+    if (trigger.event != EVENT_CPU_CLOCK && (lane == -EINVAL || lane == -ENOENT || lane == -EOPNOTSUPP))
+        return refuse(
+            refusal, "NotSupported",
+            "This host cannot sample %s at %u Hz on every CPU. Choose a lower frequency, or cpu-clock.",
+            event_infos[trigger.event].name, trigger.frequency);
+    session->lanes = lane < 0 ? 0 : UINT64_C(1) << lane;
+    return lane;
+}
+
 int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, Refusal *refusal) {
     int r = sessions_admit(sessions, session, duration_ns, refusal);
     if (r < 0)
@@ -337,17 +356,14 @@ int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, R
     session->start_ns = UINT64_MAX;
     session->end_ns = UINT64_MAX;
     list_append(&sessions->running, &session->running_link);
-    r = collector_acquire_lane(sessions->collector, session->frequency);
+    r = acquire_lane(sessions, session, refusal);
     if (r < 0) {
         list_remove(&sessions->running, &session->running_link);
         event_del(session->timer);
         update_wanted(sessions, session);
-        return r == -ENOSPC ? refuse_at_limit(refusal, "MaxFrequencySum",
-                                              "Too many different frequencies are in use: try later")
-                            : r;
+        return r;
     }
 
-    session->lane = (unsigned)r;
     session->n_lost = session->n_throttled = 0; /* those of that drain were not its own */
     session->start_ns = monotonic_ns();
     session->start_realtime_ns = clock_ns(CLOCK_REALTIME);

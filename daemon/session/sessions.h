@@ -18,7 +18,7 @@ struct Sessions {
     List all, running; /* `all` holds a reference to each */
     Quota quota, memory;
     Waiter census;
-    uint64_t tapped_lanes;
+    uint64_t tapped_lanes, n_reconfigurations;
     bool closing;
 };
 
@@ -40,6 +40,9 @@ int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, R
 
 /* By ID or name, or with "" the viewer's only one. Another's session is one that does not exist. */
 Session *sessions_find(Sessions *sessions, const Viewer *viewer, const char *id, Refusal *refusal);
+
+/* Otherwise, BPF can tell by the user whether a task is of any interest. */
+bool session_needs_every_task(const Session *session);
 
 /* Both may be repeated. The reason must be a static text. */
 void session_end(Session *session, const char *reason);

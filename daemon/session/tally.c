@@ -116,8 +116,7 @@ static Detail detail_allowed(const Tally *tally) {
 }
 
 /* A timeline ends rather than has holes, and leaves room for the stacks. */
-static void add_to_timeline(Tally *tally, const Stack *stack, uint32_t number) {
-    ProfileSample sample = {(stack->time_ns - tally->timeline_start_ns) / NS_PER_US, number, stack->cpu, 0};
+static void add_to_timeline(Tally *tally, ProfileSample sample) {
 
     if (!tally->timeline_start_ns || tally->timeline_ended)
         return;
@@ -127,19 +126,28 @@ static void add_to_timeline(Tally *tally, const Stack *stack, uint32_t number) {
     tally->size_bytes += tally->timeline_ended ? 0 : sizeof(sample);
 }
 
-int tally_add(Tally *tally, const Stack *stack) {
+void tally_repeat(Tally *tally, uint32_t number, uint64_t weight, uint64_t time_ns, uint32_t cpu) {
+    ProfileStack *row = &tally->rows->stacks.items[number];
+
+    row->count += weight;
+    tally->n_samples += weight;
+    tally->n_truncated += row->truncation != TRUNCATION_NONE ? weight : 0;
+    tally->n_taken++;
+    add_to_timeline(
+        tally, (ProfileSample){(time_ns - tally->timeline_start_ns) / NS_PER_US, number, cpu, weight - 1});
+}
+
+int tally_add(Tally *tally, const Stack *taken) {
     static const Stack anonymous = {.process_comm = "[other]",
                                     .thread_comm = "[other]",
                                     .unit = "",
                                     .cgroup = "",
                                     .truncation = TRUNCATION_MEMORY};
     Detail detail = detail_allowed(tally);
+    const Stack *stack = detail == DETAIL_NONE ? &anonymous : taken;
+    ProfileStack row = {.truncation = stack->truncation, .state = taken->state};
     uint32_t number;
 
-    if (detail == DETAIL_NONE)
-        stack = &anonymous;
-
-    ProfileStack row = {.truncation = stack->truncation, .count = 1};
     int r = get_leaf(tally, stack, stack->n_frames, detail == DETAIL_ALL, &row.node);
     if (r == -ENOENT) {
         row.truncation = TRUNCATION_MEMORY;
@@ -156,10 +164,8 @@ int tally_add(Tally *tally, const Stack *stack) {
     if (r > 0)
         tally->size_bytes = profile_size_bytes(tally->rows) + VEC_BYTES(&tally->frames) +
                             index_size_bytes(&tally->frame_index);
-    add_to_timeline(tally, stack, number);
-    tally->n_samples++;
-    tally->n_truncated += row.truncation != TRUNCATION_NONE;
-    return 0;
+    tally_repeat(tally, number, taken->weight, taken->time_ns, taken->cpu);
+    return (int)number;
 }
 
 void tally_charge(Tally *tally, Charge *charge, size_t other_bytes) {

@@ -19,6 +19,8 @@ typedef struct Stack {
     const Frame *frames; /* leaf first */
     size_t n_frames;
     Truncation truncation;
+    ThreadState state;
+    uint64_t weight;
 } Stack;
 
 typedef struct TallyFrame {
@@ -36,8 +38,9 @@ typedef struct Tally {
         *rows; /* its nodes refer to the frames below, and it has no frames, files or sources of its own */
     VEC(TallyFrame) frames;
     Index frame_index;
-    IdMap modules; /* one reference to each */
-    uint64_t n_samples, n_truncated;
+    IdMap modules;                   /* one reference to each */
+    uint64_t n_samples, n_truncated; /* by weight */
+    uint64_t n_taken;
 
     /* The last stack, root first: the next one mostly starts the same. */
     size_t n_recent;
@@ -49,7 +52,9 @@ int tally_new(const KernelSymbols *kernel, size_t limit_bytes, Tally **ret);
 void tally_free(Tally *tally);
 DEFINE_CLEANUP(Tally *, tally_free);
 
+/* Returns the number of the stack, by which it can be counted again. */
 int tally_add(Tally *tally, const Stack *stack);
+void tally_repeat(Tally *tally, uint32_t number, uint64_t weight, uint64_t time_ns, uint32_t cpu);
 /* After it has grown: pays for it, and for that much else. Where the quota ends, so does the tally's limit.
  */
 void tally_charge(Tally *tally, Charge *charge, size_t other_bytes);

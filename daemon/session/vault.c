@@ -152,6 +152,8 @@ static int session_from_file(const char *id, Cursor file, Session **ret) {
     text_copy(session->name, sizeof(session->name), json_get_string(header, "name"));
     text_copy(session->description, sizeof(session->description), json_get_string(header, "target"));
     session->ended = "it was kept across a restart of profd";
+    int event = event_from_name(json_get_string(header, "event"));
+    session->event = event < 0 ? EVENT_CPU_CLOCK : (Event)event;
     session->frequency = (uint32_t)json_get_u64(header, "frequency");
     session->start_realtime_ns = json_get_u64(header, "start_us") * NS_PER_US;
     session->end_ns = json_get_u64(header, "duration_us") * NS_PER_US;

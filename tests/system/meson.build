@@ -49,7 +49,7 @@ system_tests = executable('system-tests',
 configure_file(input: 'varlink-session.py', output: 'varlink-session.py', copy: true)
 configure_file(input: 'push-server.py', output: 'push-server.py', copy: true)
 
-system_programs = [workloads, profd, profd_opener, profd_worker, profctl]
+system_programs = [workloads, profd, profd_opener, profd_watcher, profd_worker, profctl]
 
 test('system', system_tests, args: ['--jobs', '2'], depends: system_programs, is_parallel: false, timeout: 900)
 

@@ -1,0 +1,232 @@
+/* The watcher's task iterator. It copies the stack of each thread that is not running, unless that has not
+ * run since the pass before. The thread is not stopped, so a copy counts only if it has not run meanwhile
+ * either.
+ *
+ * Each profd-watcher loads a copy of its own and has one thread, so nothing here is shared. */
+#include <asm-generic/errno-base.h>
+
+#include "daemon/bpf/stack.bpf.h"
+#include "daemon/bpf/watcher.h"
+
+/* Some tens of microseconds, which is what an mmap() holds the lock for. */
+#define LOCK_TRIES 1024
+#define PIDS_LOG2 12
+/* What an iterator's program returns to be run on the same task again, after read() has returned. */
+#define AGAIN 1
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct bpf_iter__task {
+    void *meta;
+    struct task_struct *task;
+};
+
+/* All that decides whether the last sample of a thread still holds. */
+typedef struct Version {
+    __u64 n_switches, cgroups;
+    __u32 state, dumpable;
+} Version;
+
+typedef struct Memo {
+    __u64 pass;
+    Version version;
+    __u32 tid;
+} Memo;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, Memo);
+} memos SEC(".maps");
+
+Pass pass;
+static Scratch scratch;
+static __u64 probed_address, safe_start, safe_end, is_locked;
+
+/* Reading a page of a file could wait for a server. A private mapping that has been written has its own. */
+static long note_mapping(struct task_struct *task, struct vm_area_struct *mapping, void *unused) {
+    if (!mapping->vm_file || mapping->anon_vma) {
+        safe_start = mapping->vm_start;
+        safe_end = mapping->vm_end;
+    }
+    return 0;
+}
+
+/* Unlike a read, this does not wait for the lock, which a thread in uninterruptible sleep may hold for good.
+ */
+static long probe_step(__u32 index, struct task_struct **task) {
+    is_locked = bpf_find_vma(*task, probed_address, note_mapping, NULL, 0) == -EBUSY;
+    return !is_locked;
+}
+
+static __noinline void probe(struct task_struct *task, __u64 address) {
+    probed_address = address;
+    if (!is_locked && (address < safe_start || address >= safe_end))
+        bpf_loop(LOCK_TRIES, probe_step, &task, 0);
+}
+
+static __always_inline long read_user(Loop *loop, void *to, __u64 size, __u64 address) {
+    probe(loop->task, address);
+    if (address < safe_start || address >= safe_end || size > safe_end - address)
+        return 1;
+    return bpf_copy_from_user_task(to, size, (void *)address, loop->task, 0);
+}
+
+static __always_inline long send_part(Loop *loop, void *part, __u64 size) {
+    __u64 at = pass.arena_size;
+
+    barrier_var(at);
+    barrier_var(size);
+    if (at > ARENA_BYTES || size > sizeof(Part) + PIECE_MAX_BYTES)
+        return 1;
+    pass.arena_size = at + size;
+    return bpf_probe_read_kernel(pass.arena + at, size, part);
+}
+
+static __always_inline __u64 spend_budget(Loop *loop, __u64 size) {
+    if (size > pass.budget_bytes)
+        return 0;
+    pass.budget_bytes -= size;
+    return size;
+}
+
+static __noinline int is_watched(__u32 pid) {
+    __u64 low = 0;
+
+    for (int bit = PIDS_LOG2 - 1; bit >= 0; bit--) {
+        /* Without a branch, since the verifier would follow all 4,096 ways. */
+        __u64 next = low | 1UL << bit, entry = pass.pids[next % WATCHED_PIDS_MAX];
+        __u64 misses = ((__u64)pid - entry) | (pass.n_pids - 1 - next);
+        barrier_var(misses);
+        low |= (~misses >> 63) << bit;
+    }
+    return pass.pids[low % WATCHED_PIDS_MAX] == pid;
+}
+
+/* Whether it is off its CPU only because the watcher took that. The timer counts it as running. */
+static __always_inline int made_way(struct task_struct *task) {
+    struct task_struct *watcher = bpf_get_current_task_btf();
+
+    return bpf_core_field_exists(task->sched_info) &&
+           task->sched_info.last_queued == watcher->sched_info.last_arrival;
+}
+
+static __always_inline __u32 state_of(struct task_struct *task) {
+    __u32 state = task->__state;
+
+    if (task->on_cpu)
+        return THREAD_RUNNING;
+    if (state == TASK_RUNNING || state & TASK_WAKING)
+        return made_way(task) ? THREAD_RUNNING : THREAD_RUNNABLE;
+    if (state & (TASK_STOPPED | TASK_TRACED))
+        return THREAD_STOPPED;
+    return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE ? THREAD_DISK_WAIT
+                                                                                  : THREAD_SLEEPING;
+}
+
+static __always_inline int has_moved(struct task_struct *task, const Version *version) {
+    asm volatile("" ::: "memory");
+    return task->on_cpu || task->nvcsw + task->nivcsw != version->n_switches;
+}
+
+static __always_inline int is_dumpable_now(struct task_struct *task) {
+    return bpf_core_field_exists(task->exec_state) ? task->exec_state->dumpable == DUMPABLE_BY_OWNER
+                                                   : is_dumpable(task);
+}
+
+static __always_inline void read_identity(struct task_struct *task, Identity *identity) {
+    read_credentials(task, identity);
+    identity->cgroup_id = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
+}
+
+static __noinline void list_resident(struct task_struct *task) {
+    Resident *resident = (Resident *)scratch.piece.words;
+
+    read_identity(task, &resident->identity);
+    if (pass.uid != IDENTITY_NO_OWNER && pass.uid != resident->identity.uid &&
+        pass.uid != resident->identity.container_owner)
+        return;
+    resident->process_start_ns = task->group_leader->start_time;
+    resident->pid = own_pid_of(task);
+    resident->tid = read_pids(task, &resident->identity);
+    BPF_CORE_READ_INTO(&resident->process_comm, task, group_leader, comm);
+    BPF_CORE_READ_INTO(&resident->comm, task, comm);
+    send_part(NULL, resident, sizeof(*resident));
+}
+
+static __noinline void describe(struct task_struct *task, __u32 state) {
+    SampleHead *head = &scratch.sample.head;
+
+    read_identity(task, &head->identity);
+    begin_sample(&scratch, task, own_pid_of(task));
+    BPF_CORE_READ_INTO(&head->comm, task, comm);
+    head->cpu = task->thread_info.cpu;
+    head->state = state;
+    head->weight = pass.weight;
+}
+
+/* Returns whether the sample is as good as a later one could be. */
+static __always_inline int sample(struct task_struct *task, const Version *version) {
+    SampleHead *head = &scratch.sample.head;
+    Loop loop = {.scratch = &scratch, .task = task};
+    __u64 start = pass.arena_size;
+
+    describe(task, version->state);
+    __u64 size =
+        bpf_get_task_stack(task, scratch.sample.kernel_frames, sizeof(scratch.sample.kernel_frames), 0);
+    if (has_moved(task, version)) {
+        head->copy_end = COPY_NOTHING;
+        send_head(&loop, 0);
+        return 0;
+    }
+
+    safe_start = safe_end = is_locked = 0;
+    if (has_user_stack(task, head))
+        copy_user_stack(&loop);
+
+    int moved = head->copy_end != COPY_NO_USER_STACK && has_moved(task, version);
+    if (moved || is_locked) {
+        head->copy_end = moved ? COPY_MOVED : COPY_LOCKED;
+        head->n_pieces = 0;
+        pass.arena_size = start;
+    }
+    send_head(&loop, size);
+    return head->copy_end <= COPY_TOP_UNKNOWN;
+}
+
+SEC("iter.s/task")
+int on_task(struct bpf_iter__task *context) {
+    struct task_struct *task = context->task;
+    __u64 n_still = pass.n_still;
+
+    if (!task || task->exit_state || (pass.n_pids && !is_watched(own_pid_of(task))))
+        return 0;
+    barrier_var(n_still);
+    if (n_still >= STILL_MAX || pass.arena_size > ARENA_FULL_BYTES)
+        return AGAIN;
+    if (pass.mode == WATCH_CENSUS) {
+        list_resident(task);
+        return 0;
+    }
+
+    /* The count comes first: a thread that runs after this has moved. */
+    Version version = {.n_switches = task->nvcsw + task->nivcsw};
+    asm volatile("" ::: "memory");
+    version.state = state_of(task);
+    if (version.state == THREAD_RUNNING && pass.mode == WATCH_WAITING)
+        return 0;
+    version.cgroups = (__u64)task->cgroups;
+    version.dumpable = is_dumpable_now(task);
+
+    Memo *memo = bpf_task_storage_get(&memos, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (memo && memo->pass + 1 == pass.number && memo->version.n_switches == version.n_switches &&
+        memo->version.state == version.state && memo->version.cgroups == version.cgroups &&
+        memo->version.dumpable == version.dumpable) {
+        memo->pass = pass.number;
+        pass.still[n_still] = memo->tid;
+        pass.n_still = n_still + 1;
+    } else if (sample(task, &version) && memo)
+        *memo = (Memo){pass.number, version, scratch.sample.head.tid};
+    return 0;
+}

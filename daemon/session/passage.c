@@ -1,0 +1,365 @@
+#include "daemon/session/passage.h"
+#include "base/text.h"
+#include "daemon/session/report.h"
+
+static void drop_taker(Passage *passage, size_t i) {
+    Session *session = TAKE_PTR(passage->takers[i]);
+
+    /* Only a copy holds references. */
+    if (!session || !passage->charge.amount)
+        return;
+    session->n_waiting--;
+    reports_note_sample(session, passage->sighting.time_ns);
+    session_unref(session);
+}
+
+/* For labels and for choosing, never for access. */
+static const Identity *last_seen(const Passage *passage) {
+    return passage->sample.identity.flags & IDENTITY_KNOWN ? &passage->sample.identity
+                                                           : &passage->sighting.process->identity;
+}
+
+static const char *process_comm(const Passage *passage) {
+    return *passage->process_comm ? passage->process_comm : passage->sighting.process->comm;
+}
+
+static const char *thread_comm(const Passage *passage) {
+    return *passage->sample.comm ? passage->sample.comm
+                                 : process_thread_comm(passage->sighting.process, passage->sighting.tid);
+}
+
+/* FATE_PENDING is for a sample that the session wants, and may see. */
+static Fate judge(const Passage *passage, const Session *session, const Cgroup *cgroup) {
+    if (!target_matches_task(&session->target, last_seen(passage)->uid, cgroup, process_comm(passage),
+                             thread_comm(passage)))
+        return FATE_UNWANTED;
+    if (viewer_access_by_rules(session->viewer, passage->pipeline->sessions->config,
+                               &passage->sample.identity, cgroup) == ACCESS_GRANTED)
+        return FATE_PENDING;
+
+    /* Of what other users do, not even a count is told. */
+    return session->target.has_family || viewer_owns(session->viewer, last_seen(passage)) ? FATE_WITHHELD
+                                                                                          : FATE_UNWANTED;
+}
+
+static bool admits(const Passage *passage, Session *session, const Cgroup *cgroup) {
+    Fate fate = judge(passage, session, cgroup);
+
+    if (fate == FATE_PENDING)
+        return true;
+    /* How many page faults or instructions a setuid program takes can tell its secrets. */
+    if (fate == FATE_WITHHELD)
+        session->n_withheld +=
+            event_infos[session->event].kind == EVENT_KIND_TIME ? passage->sample.weight : 1;
+    dwell_settle(passage->dwell, session, passage->sighting.time_ns, fate, 0);
+    return false;
+}
+
+/* Returns whether any taker is left. */
+static bool authorise(Passage *passage, const Cgroup *cgroup) {
+    bool any = passage->is_tapped;
+
+    for (size_t i = 0; i < passage->n_takers; i++) {
+        if (passage->takers[i] && !admits(passage, passage->takers[i], cgroup))
+            drop_taker(passage, i);
+        any |= passage->takers[i] != NULL;
+    }
+    return any;
+}
+
+static KernelFrames kernel_frames_for(const Pipeline *pipeline, const Session *session) {
+    const Config *config = pipeline->sessions->config;
+
+    return viewer_is_admin(session->viewer, config) ? KERNEL_FRAMES_NAMES : config->kernel_frames;
+}
+
+static bool needs_kernel_names(const Passage *passage) {
+    for (size_t i = 0; i < passage->n_takers; i++) {
+        const Session *session = passage->takers[i];
+        if (session && !session->user_only &&
+            kernel_frames_for(passage->pipeline, session) == KERNEL_FRAMES_NAMES)
+            return true;
+    }
+    return passage->is_tapped;
+}
+
+/* Fills in the frames that end just before the user's. Returns false if their names are not ready. */
+static bool read_kernel_frames(Passage *passage, Frame *user_frames) {
+    KernelSymbols *symbols = passage->pipeline->sessions->kernel;
+    size_t n = passage->sample.n_kernel_frames;
+    Cursor addresses = cursor_of(passage->sample.kernel_frames, n * sizeof(uint64_t));
+    bool waits = n && !passage->hurried && needs_kernel_names(passage);
+
+    for (size_t i = 0; i < n; i++) {
+        uint64_t address = cursor_u64(&addresses);
+        if (waits && !kernel_symbols_ready(symbols, address, passage->sighting.time_ns, &passage->waiter))
+            return false;
+        (user_frames - n)[i] =
+            (Frame){(void *)kernel_symbols_version(symbols, address), address, FRAME_KERNEL,
+                    i || passage->is_watched ? FRAME_RETURN : FRAME_INTERRUPTED};
+    }
+    return true;
+}
+
+static Code locate(void *userdata, uint64_t address) {
+    Passage *passage = userdata;
+    const Mapping *mapping = address_space_find(passage->space, address);
+
+    /* A sample that waited for a scan has the space of a later time. */
+    if (!mapping || (!mapping->origin->scanned && mapping->origin->time_ns > passage->sighting.time_ns))
+        return (Code){.kind = CODE_UNMAPPED};
+
+    Code code = catalog_locate(passage->pipeline->catalog, &passage->sighting, mapping, &passage->waiter);
+    if (code.kind == CODE_PENDING && passage->hurried) {
+        waiter_cancel(&passage->waiter);
+        code.kind = CODE_UNMAPPED;
+    }
+    return code;
+}
+
+/* What the sampler could not know about a walk that fell short. */
+static void diagnose(Passage *passage, Unwound *unwound) {
+    const Snapshot *user = &passage->sample.user;
+    Sessions *sessions = passage->pipeline->sessions;
+
+    if (unwound->truncation == TRUNCATION_UNMAPPED && passage->hurried)
+        unwound->truncation = TRUNCATION_MEMORY;
+    else if (unwound->truncation == TRUNCATION_UNMAPPED && unwound->n_frames == 0 &&
+             passage->sample.n_kernel_frames && passage->in_exec)
+        /* These are the old program's registers. The new one has no stack yet. */
+        unwound->truncation = TRUNCATION_NONE;
+    else if (unwound->truncation == TRUNCATION_UNREADABLE && !sessions->collector->context.bpf &&
+             user->n_pieces)
+        checker_touch_stack(sessions->scanner, &passage->sighting, user->pieces[0].address,
+                            PERF_STACK_COPY_BYTES);
+}
+
+static int unwind_user(Passage *passage, Frame *frames, Unwound *ret) {
+    static const Truncation causes[] = {
+        [USER_STATE_FOREIGN] = TRUNCATION_ABI, [USER_STATE_UNKNOWN] = TRUNCATION_MOVED};
+
+    *ret = (Unwound){0, causes[passage->sample.user_state]};
+    if (passage->sample.user_state != USER_STATE_NATIVE)
+        return 0;
+
+    int r = unwind(&passage->sample.user, locate, passage, frames, ret);
+    if (r < 0)
+        return r;
+
+    /* The walk may have asked about an address that it then did without. */
+    waiter_cancel(&passage->waiter);
+    diagnose(passage, ret);
+    return 0;
+}
+
+static Stack stack_of(const Passage *passage, const Cgroup *cgroup, const Frame *user_frames, size_t n_kernel,
+                      Unwound unwound) {
+    /* A kernel stack that was cut does not join the user's. */
+    bool is_cut = n_kernel == KERNEL_FRAMES_MAX;
+
+    return (Stack){
+        .time_ns = passage->sighting.time_ns,
+        .cpu = passage->cpu,
+        .pid = passage->sighting.process->pid,
+        .tid = passage->sighting.tid,
+        .uid = last_seen(passage)->uid,
+        .process_comm = process_comm(passage),
+        .thread_comm = thread_comm(passage),
+        .unit = cgroup->unit,
+        .cgroup = cgroup->path,
+        .frames = user_frames - n_kernel,
+        .n_frames = n_kernel + (is_cut ? 0 : unwound.n_frames),
+        .truncation = is_cut ? TRUNCATION_DEPTH : unwound.truncation,
+        .state = passage->sample.state,
+        .weight = passage->sample.weight,
+    };
+}
+
+static void count(const Passage *passage, Session *session, const Cgroup *cgroup, Frame *user_frames,
+                  Unwound unwound) {
+    size_t n_kernel = session->user_only ? 0 : passage->sample.n_kernel_frames;
+    Frame outermost = user_frames[-1];
+
+    if (n_kernel && kernel_frames_for(passage->pipeline, session) == KERNEL_FRAMES_HIDDEN) {
+        user_frames[-1] = (Frame){.kind = FRAME_KERNEL};
+        n_kernel = 1;
+    }
+
+    Stack stack = stack_of(passage, cgroup, user_frames, n_kernel, unwound);
+    viewer_translate(session->viewer, &passage->sample.identity, &stack.pid, &stack.tid);
+    int number = tally_add(session->tally, &stack);
+    if (number < 0) {
+        session->n_lost++;
+        passage->pipeline->losses[LOSS_NO_MEMORY]++;
+    }
+    dwell_settle(passage->dwell, session, passage->sighting.time_ns, number < 0 ? FATE_LOST : FATE_COUNTED,
+                 (uint32_t)number);
+    tally_charge(session->tally, &session->memory, 0);
+    user_frames[-1] = outermost;
+}
+
+static void feed_tap(const Passage *passage, const Cgroup *cgroup, const Frame *user_frames,
+                     Unwound unwound) {
+    Stack stack = stack_of(passage, cgroup, user_frames, passage->sample.n_kernel_frames, unwound);
+    Tap *tap = passage->pipeline->tap;
+
+    if (tap)
+        tap->take(tap, &stack,
+                  &(Provenance){passage->sighting.process, &passage->sample.identity, passage->ancestors,
+                                passage->n_ancestors});
+}
+
+/* Returns false if the waiter now waits. */
+static bool identify(Passage *passage) {
+    if (passage->needs_identity && !passage->hurried &&
+        checker_identify(passage->pipeline->sessions->scanner, &passage->sighting, &passage->waiter,
+                         &passage->sample.identity) == VERDICT_PENDING)
+        return false;
+    passage->needs_identity = false;
+    return true;
+}
+
+/* Returns false if the waiter now waits. It does so for one scan only, whatever comes of that. */
+static bool complete_space(Passage *passage) {
+    Process *process = passage->sighting.process;
+
+    if (!passage->needs_scan)
+        return true;
+    if (!passage->has_scanned && !passage->hurried &&
+        scanner_demand(passage->pipeline->sessions->scanner, process, &passage->waiter)) {
+        passage->has_scanned = true;
+        return false;
+    }
+
+    passage->needs_scan = false;
+    if (process->complete && process->n_execs == passage->sighting.n_execs) {
+        address_space_unref(passage->space);
+        passage->space = address_space_ref(process->space);
+    }
+    return true;
+}
+
+/* Returns false if the waiter now waits. */
+static bool advance(Passage *passage) {
+    Frame *user_frames = passage->pipeline->frames + KERNEL_FRAMES_MAX;
+    Unwound unwound;
+
+    if (!identify(passage))
+        return false;
+    const Cgroup *cgroup = cgroups_find(passage->pipeline->cgroups, last_seen(passage)->cgroup_id,
+                                        passage->sighting.tid, passage->hurried ? NULL : &passage->waiter);
+    if (!cgroup)
+        return false;
+    if (!authorise(passage, cgroup))
+        return true;
+    if (!complete_space(passage) || unwind_user(passage, user_frames, &unwound) < 0 ||
+        !read_kernel_frames(passage, user_frames))
+        return false;
+
+    passage->pipeline->truncations[unwound.truncation]++;
+    for (size_t i = 0; i < passage->n_takers; i++)
+        if (passage->takers[i])
+            count(passage, passage->takers[i], cgroup, user_frames, unwound);
+    if (passage->is_tapped)
+        feed_tap(passage, cgroup, user_frames, unwound);
+    return true;
+}
+
+void passage_free(Passage *copy) {
+    waiter_cancel(&copy->waiter);
+    list_remove(&copy->pipeline->waiting, &copy->link);
+    for (size_t i = 0; i < copy->n_takers; i++)
+        drop_taker(copy, i);
+    dwell_unref(copy->dwell);
+    address_space_unref(copy->space);
+    process_unref(copy->sighting.process);
+    charge_deinit(&copy->charge);
+    free(copy);
+}
+
+static void on_woken(Waiter *waiter) {
+    Passage *copy = CONTAINER_OF(waiter, Passage, waiter);
+
+    if (advance(copy))
+        passage_free(copy);
+}
+
+static void *append(uint8_t **at, const void *bytes, size_t size) {
+    void *start = *at;
+
+    if (size)
+        *at = mempcpy(*at, bytes, size);
+    return start;
+}
+
+/* Moves the sample out of the ring, into one block, to wait where the original does. */
+static int make_wait(Passage *passage) {
+    const Snapshot *user = &passage->sample.user;
+    Pipeline *pipeline = passage->pipeline;
+    size_t size = sizeof(Passage) + passage->n_takers * sizeof(Session *) +
+                  user->n_pieces * sizeof(StackPiece) + user->n_links * sizeof(FrameLink) +
+                  passage->sample.n_kernel_frames * sizeof(uint64_t) +
+                  passage->n_ancestors * sizeof(uint32_t);
+    List *awaited = passage->waiter.list;
+
+    waiter_cancel(&passage->waiter);
+    for (size_t i = 0; i < user->n_pieces; i++)
+        size += user->pieces[i].size;
+
+    /* The first sample to hold a space may be all that keeps it alive. */
+    size_t space_size =
+        passage->space && passage->space->n_refs <= 2 ? address_space_copy_bytes(passage->space) : 0;
+    Charge charge =
+        charge_of(&pipeline->waiting_bytes, identity_account(&passage->sighting.process->identity));
+    pipeline->waiting_bytes.user_limit = pipeline->sessions->config->user_waiting_bytes;
+    pipeline->waiting_bytes.total_limit = pipeline->sessions->config->waiting_bytes;
+    uint8_t *at = charge_set(&charge, size + space_size) < 0 ? NULL : malloc(size);
+    if (!at) {
+        charge_deinit(&charge);
+        return -ENOMEM;
+    }
+
+    Passage *copy = append(&at, passage, sizeof(Passage));
+    StackPiece *pieces = append(&at, user->pieces, user->n_pieces * sizeof(StackPiece));
+    copy->takers = append(&at, passage->takers, passage->n_takers * sizeof(Session *));
+    copy->sample.user.links = append(&at, user->links, user->n_links * sizeof(FrameLink));
+    copy->sample.kernel_frames =
+        append(&at, passage->sample.kernel_frames, passage->sample.n_kernel_frames * sizeof(uint64_t));
+    copy->ancestors = append(&at, passage->ancestors, passage->n_ancestors * sizeof(uint32_t));
+    copy->sample.user.pieces = pieces;
+    for (size_t i = 0; i < user->n_pieces; i++)
+        pieces[i].bytes = append(&at, pieces[i].bytes, pieces[i].size);
+
+    copy->charge = charge;
+    process_ref(copy->sighting.process);
+    address_space_ref(copy->space);
+    if (copy->dwell)
+        copy->dwell->n_refs++;
+    for (size_t i = 0; i < copy->n_takers; i++)
+        if (copy->takers[i])
+            session_ref(copy->takers[i])->n_waiting++;
+    list_append(&pipeline->waiting, &copy->link);
+    waiter_wait(&copy->waiter, awaited);
+    return 0;
+}
+
+void passage_send(Passage *passage, Process *process, const Record *record) {
+    const Sample *sample = &record->sample;
+
+    passage->sighting = (Sighting){process, record->tid, process->n_execs, record->time_ns};
+    passage->cpu = record->cpu;
+    passage->sample = *sample;
+    passage->space = address_space_ref(process->space);
+    passage->needs_scan = !process->complete && sample->user_state == USER_STATE_NATIVE;
+    passage->needs_identity = !(sample->identity.flags & IDENTITY_KNOWN);
+    passage->waiter.wake = on_woken;
+    text_copy(passage->process_comm, COMM_SIZE, process->comm);
+    if (!*sample->comm)
+        text_copy(passage->sample.comm, COMM_SIZE, process_thread_comm(process, record->tid));
+
+    if (!advance(passage) && make_wait(passage) < 0) {
+        passage->hurried = true;
+        advance(passage);
+    }
+    address_space_unref(passage->space);
+}

@@ -1,0 +1,37 @@
+/* One sample on its way through the pipeline: it is authorised, unwound once, and counted for each taker.
+ *
+ * At any step it may have to wait: for its process's maps, its task's identity, the kernel's symbols or a
+ * file's table. It is then copied, under a quota, and keeps the address space as it was when it was taken.
+ * Stack bytes go no further than this. */
+#pragma once
+
+#include "daemon/session/pipeline.h"
+
+typedef struct Passage {
+    Pipeline *pipeline;
+    Sighting sighting;
+    uint32_t cpu;
+    Sample sample;
+    char process_comm[COMM_SIZE];
+    AddressSpace *space;
+    bool needs_identity, needs_scan, has_scanned;
+    bool in_exec; /* perhaps: the process has not been seen running since it executed */
+    bool hurried; /* it may not wait */
+
+    Session **takers; /* NULL for one that has dropped out */
+    size_t n_takers;
+    bool is_tapped, is_watched;
+    Dwell *dwell; /* only with one taker */
+    const uint32_t *ancestors;
+    size_t n_ancestors;
+
+    Waiter waiter;
+    Link link;
+    Charge charge;
+} Passage;
+
+/* The passage comes with its pipeline, its takers, and what else tells where the sample is from. It need not
+ * outlive the call. */
+void passage_send(Passage *passage, Process *process, const Record *record);
+/* Only for a copy, which is on the pipeline's waiting list. */
+void passage_free(Passage *copy);

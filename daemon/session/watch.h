@@ -1,0 +1,29 @@
+/* The part of a session that samples threads which are not running. It keeps a profd-watcher at work on the
+ * session's processes, and feeds what that finds into the pipeline. A thread that has not run since is only
+ * counted again, so the event loop unwinds once for each change, not for each tick. */
+#pragma once
+
+#include "daemon/session/pipeline.h"
+
+/* What all watches share. */
+typedef struct Watches {
+    Pipeline *pipeline;
+    Pool *watchers;
+    Quota quota;
+    uint64_t n_begun;
+} Watches;
+
+/* Logs why it fails. */
+int watches_init(Watches *watches, Pipeline *pipeline);
+/* After the sessions. */
+void watches_deinit(Watches *watches);
+
+/* Why this daemon cannot watch, as far as it knows without trying; or NULL. */
+const char *watches_obstacle(const Watches *watches);
+
+/* Gives a session that has not started its watch, which goes when the session ends. The waiter is woken once
+ * a watcher is ready, or is not: watch_check() tells which. */
+int watch_new(Watches *watches, Session *session, Waiter *waiter, Refusal *refusal);
+int watch_check(const Session *session, Refusal *refusal);
+/* Once the session has started. */
+void watch_start(Session *session);

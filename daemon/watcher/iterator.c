@@ -1,0 +1,122 @@
+#include "daemon/watcher/iterator.h"
+#include "base/clock.h"
+#include "daemon/bpf/loading.h"
+#include "daemon/bpf/skeleton.h"
+
+/* Starting on one process costs as much as passing over a few dozen threads. */
+#define LINKS_MAX 64
+
+static struct bpf_link *attach(const Iterator *iterator, uint32_t pid, uint32_t tid) {
+    union bpf_iter_link_info info = {.task = {.tid = tid, .pid = pid}};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &info, .link_info_len = sizeof(info));
+
+    return bpf_program__attach_iter(iterator->skeleton->progs.on_task, pid ? &options : NULL);
+}
+
+static void drop_links(IdMap *links) {
+    IDMAP_FOREACH(struct bpf_link, link, links)
+        bpf_link__destroy(link);
+    idmap_deinit(links);
+}
+
+void iterator_deinit(Iterator *iterator) {
+    drop_links(&iterator->links);
+    bpf_link__destroy(iterator->host_link);
+    watcher__destroy(iterator->skeleton);
+    vec_deinit(&iterator->pids);
+    *iterator = (Iterator){};
+}
+
+static int load(Iterator *iterator) {
+    struct watcher *skeleton = iterator->skeleton = watcher__open_opts(loading_options());
+
+    int r = skeleton ? loading_find_namespaces(&skeleton->rodata->own_pid_ns, &skeleton->rodata->own_user_ns)
+                     : -errno;
+    if (r >= 0)
+        r = watcher__load(skeleton);
+    if (r < 0 || !(iterator->host_link = attach(iterator, 0, 0)))
+        return r < 0 ? r : -errno;
+    iterator->pass = &skeleton->bss->pass;
+
+    /* A kernel that knows these parameters refuses both together. One before 6.1 does not look at them. */
+    struct bpf_link *nonsense = attach(iterator, 1, 1);
+    iterator->can_choose = !nonsense && errno == EINVAL;
+    bpf_link__destroy(nonsense);
+    return 0;
+}
+
+int iterator_load(Iterator *iterator) {
+    int r = iterator->pass ? 0 : load(iterator);
+
+    if (r < 0)
+        iterator_deinit(iterator);
+    return r >= 0 || r == -ENOMEM || r == -EMFILE || r == -ENFILE ? r : -EOPNOTSUPP;
+}
+
+int iterator_set_pids(Iterator *iterator, const void *pids, size_t n_pids) {
+    _cleanup_(drop_links) IdMap old = iterator->links;
+
+    iterator->links = (IdMap){};
+    iterator->pids.n = 0;
+    if (n_pids > WATCHED_PIDS_MAX || VEC_RESERVE(&iterator->pids, n_pids + 1) < 0)
+        return -ENOMEM;
+    iterator->pids.n = n_pids;
+    memcpy(iterator->pids.items, pids, VEC_BYTES(&iterator->pids));
+    memcpy(iterator->pass->pids, pids, VEC_BYTES(&iterator->pids));
+    if (!iterator->can_choose || n_pids > LINKS_MAX)
+        return 0;
+
+    VEC_FOREACH(pid, &iterator->pids) {
+        struct bpf_link *link = idmap_remove(&old, *pid) ?: attach(iterator, *pid, 0);
+        if (!link || idmap_put(&iterator->links, *pid, link) < 0) {
+            /* Then it goes over the whole host. */
+            bpf_link__destroy(link);
+            drop_links(&iterator->links);
+            break;
+        }
+    }
+    return 0;
+}
+
+static void take_output(Pass *pass, Buffer *out) {
+    Part still = {monotonic_ns(), pass->weight, PART_STILL, (uint32_t)(pass->n_still * sizeof(*pass->still))};
+
+    if (still.size) {
+        buffer_put(out, &still, sizeof(still));
+        buffer_put(out, pass->still, still.size);
+    }
+    buffer_put(out, pass->arena, pass->arena_size);
+    pass->n_still = 0;
+    pass->arena_size = 0;
+}
+
+/* The program writes nothing to the file, so one read goes on until the end, or until the arena is full. */
+static int run(Iterator *iterator, const struct bpf_link *link, size_t max_bytes, Buffer *out) {
+    _cleanup_(closep) int fd = bpf_iter_create(bpf_link__fd(link));
+    int r = MIN(fd, 0) ?: -EAGAIN;
+    char byte;
+
+    while (r == -EAGAIN && out->size < max_bytes) {
+        r = read(fd, &byte, 1) < 0 ? -errno : 0;
+        take_output(iterator->pass, out);
+    }
+    return r == -EAGAIN ? -EFBIG : r;
+}
+
+int iterator_watch(Iterator *iterator, size_t max_bytes, Buffer *out) {
+    int r = 0;
+
+    iterator->pass->n_pids = iterator->links.n ? 0 : (uint32_t)iterator->pids.n;
+    if (iterator->pass->n_pids)
+        return run(iterator, iterator->host_link, max_bytes, out);
+    IDMAP_FOREACH(struct bpf_link, link, &iterator->links)
+        if (r >= 0)
+            r = run(iterator, link, max_bytes, out);
+    return r;
+}
+
+int iterator_census(Iterator *iterator, size_t max_bytes, Buffer *out) {
+    iterator->pass->n_pids = 0;
+    iterator->pass->mode = WATCH_CENSUS;
+    return run(iterator, iterator->host_link, max_bytes, out);
+}

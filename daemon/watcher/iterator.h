@@ -1,0 +1,29 @@
+/* The loaded task iterator, and the processes that it goes over. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/idmap.h"
+#include "base/vec.h"
+#include "daemon/bpf/watcher.h"
+
+/* A zeroed one is not loaded. */
+typedef struct Iterator {
+    struct watcher *skeleton;
+    Pass *pass;
+    struct bpf_link *host_link;
+    bool can_choose; /* the kernel can go over one process alone */
+    U32Vec pids;
+    IdMap links; /* by pid, while they are few */
+} Iterator;
+
+/* Does nothing if it is loaded. Fails with -EOPNOTSUPP if the kernel lacks something. */
+int iterator_load(Iterator *iterator);
+void iterator_deinit(Iterator *iterator);
+
+/* They are sorted, and unaligned. */
+int iterator_set_pids(Iterator *iterator, const void *pids, size_t n_pids);
+
+/* Each makes one pass as `pass` says, and appends what the program yields. Past max_bytes they stop, and fail
+ * with -EFBIG. */
+int iterator_watch(Iterator *iterator, size_t max_bytes, Buffer *out);
+int iterator_census(Iterator *iterator, size_t max_bytes, Buffer *out);

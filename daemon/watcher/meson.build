@@ -1,0 +1,6 @@
+profd_watcher = executable('profd-watcher',
+  'iterator.c', 'main.c', bpf_skeletons,
+  dependencies: [channel_dep, bpf_dep],
+  install: true,
+  install_dir: helper_dir,
+)

@@ -33,7 +33,7 @@ An _id_ is a session's ID or name. A caller who has one session may leave it out
 sessions that are attached to other connections do not count. Admins reach other
 users' sessions by ID.
 
-*Start*(target, frequency?, duration_us?, name?, user_only?, timeline?, from_exec?, attach?) -> (session, warnings)
+*Start*(target, event?, frequency?, duration_us?, name?, user_only?, timeline?, from_exec?, attach?) -> (session, warnings)
 	Start a session. Sampling has begun when the reply arrives.
 
 	_target_ has at least one of *pids*, *tids*, *cpus*, *uids* (up to 1,024
@@ -46,6 +46,9 @@ users' sessions by ID.
 	*profd.conf*(5), or when the named tasks and their descendants have exited.
 	The result is then kept for a day. A _name_ has up to 64 letters, digits and
 	characters of ".\_-:@+", is not a number, and does not start with "-".
+
+	_event_ is one that *ListEvents* names, by default "cpu-clock". With
+	"snapshot" the session takes one stack of each thread, and ends.
 
 	_frequency_ defaults to 999 Hz, or to 99 for a target of only *all* and
 	*cpus*. _user_only_ leaves out kernel frames. _timeline_ keeps each sample's
@@ -95,13 +98,17 @@ users' sessions by ID.
 	_store_ changes when they start anew. _whole_host_ says whether the caller
 	may read every sample.
 
+*ListEvents*() -> (events)
+	What can be sampled. Each has a *name*, a *description*, a *unit*, and
+	whether it is *available* on this host; if not, the *reason*.
+
 *GetStatus*() -> (status)
 	The state of the daemon.
 
 # TYPES
 
 *Session*
-	*id*, *name*?, the owner's *uid*, the *target* in words, *frequency*,
+	*id*, *name*?, the owner's *uid*, the *target* in words, *event*, *frequency*,
 	*start_us*, *duration_us*, and the counts *samples*, *lost* and *truncated*.
 	*ended* says in words why sampling has ended, and is absent while it goes on.
 
@@ -144,7 +151,7 @@ Any other chunk has *columns*, an array of names, and *rows*, one string. In it
 each row ends with *;* and has one value per column, separated by single spaces.
 A value is a number in lower-case hexadecimal without a prefix, or *-* for a
 reference to no row. Text is the number of a string, and a flag is 0 or 1.
-*kind*, *role*, *cause* and *truncation* are positions, from 0, in the order in which
+*kind*, *role*, *cause*, *state* and *truncation* are positions, from 0, in the order in which
 *profd-profile*(5) lists their values.
 
 The last chunk is the table "info", whose one row holds the profile's facts.

@@ -20,10 +20,11 @@ follows the host's processes and their mappings all the time, but runs a timer o
 for the recorder and for sessions. Daemons with different sockets and state
 directories can run side by side.
 
-It starts two helper programs as needed. *profd-opener* reads _/proc_ and opens
+It starts three helper programs as needed. *profd-opener* reads _/proc_ and opens
 files. *profd-worker* parses them, without capabilities and under a
 seccomp filter. A helper that crashes or hangs costs the frames or names of one
-file, and the profile says so.
+file, and the profile says so. *profd-watcher* reads the stacks of threads that are
+not running.
 
 # INSTALLATION
 
@@ -88,7 +89,7 @@ it, and *profctl status* names any trouble:
 [[ *Trouble*
 :< *What happens*
 |  The daemon is killed
-:  The current slice is lost.
+:  The current slice is lost; in its first 3 s, so is the one before if that still waits for names.
 |  The power fails
 :  So is what the kernel had not yet written, usually under a minute.
 |  The disk has less than 8 MiB free, or a small one 1/32
@@ -165,13 +166,15 @@ The bytes of a stack are never stored or sent to a client.
 *bpf*
 	Copies exactly the live stack, up to 1 MiB, and the task's credentials. It
 	needs Linux 5.17 with BTF. It is not chosen on 5.19 to 6.1.35 or on 6.2 to
-	6.3.9, where reading a stack from an interrupt can freeze the host.
+	6.3.9, where reading a stack from an interrupt can freeze the host. Threads
+	that wait need Linux 5.18.
 
 *perf*
 	The fallback. It copies 64 KiB of stack at most. The first samples of a stack
 	that has untouched pages are truncated. Credentials are read from _/proc_
 	just after a sample, which only admins see if that cannot vouch for them, as
-	when the task has exited meanwhile.
+	when the task has exited meanwhile. It cannot show threads that wait, and
+	its counts of events are coarser.
 
 # SIGNALS
 

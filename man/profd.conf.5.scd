@@ -89,7 +89,8 @@ worker that is already running keeps its memory limit.
 *MaxSize=*_SIZE_
 	For the store's files together, but for those set aside as corrupt. The
 	default is 256M. At the limit, the user who has most in the store loses
-	the oldest samples, and a report says so.
+	the oldest samples, and a report says so. SQLite's log can pass the limit
+	for the moment of one write.
 
 # [Limits]
 
@@ -104,15 +105,22 @@ limit fails at once with *LimitReached*, and names the key.
 *MaxUserSessions=*16, *MaxSessions=*256
 	Sessions, until they have been stopped or discarded. Admins are exempt.
 
+*MaxUserWatchers=*3, *MaxWatchers=*16
+	Running sessions that sample waiting threads: *--wall*, *--off-cpu* and
+	*profctl stacks*. Each takes a quarter of one CPU at most. Admins are exempt,
+	up to 64 on the host.
+
 *MaxUserFrequencySum=*6000, *MaxFrequencySum=*20000
-	The sum of the distinct frequencies in use, in Hz. Sessions at one frequency
-	share a timer, and count once. Admins are exempt from the first. There are
+	The sum of the distinct frequencies in use, in Hz. Sessions of one event and
+	frequency share a timer, and count once. Page faults and context switches
+	count as 999 Hz at least. Admins are exempt from the first. There are
 	64 timers.
 
 *MaxUserStackRate=*320M
 	The bytes of one user's stacks that the BPF sampler copies in a second, on
 	each CPU. Past it, stacks are truncated with the cause *budget*. The default
-	lets stacks of 256 KiB through at 999 Hz.
+	lets stacks of 256 KiB through at 999 Hz. Each session on waiting threads
+	may copy as much again.
 
 *MaxSessionTime=*1d
 	When a session without a duration ends, and the longest duration that

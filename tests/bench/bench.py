@@ -10,6 +10,7 @@ from pathlib import Path
 
 import bench_query
 import bench_recorder
+import bench_replay
 import bench_store
 from figures import HEADING, Figure
 from rig import BenchError, Rig
@@ -18,6 +19,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "recorder": bench_recorder.run,
     "query": bench_query.run,
     "store": bench_store.run,
+    "replay": bench_replay.run,
 }
 
 

@@ -1,2 +1,3 @@
 # The benchmarks are in Python; these are the programs that they run.
 executable('stolen', 'stolen.c', dependencies: base_dep)
+executable('replay', 'replay.c', dependencies: daemon_dep)

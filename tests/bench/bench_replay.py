@@ -1,0 +1,37 @@
+"""How fast one core merges, unwinds and counts real samples, and what a host with many CPUs would cost."""
+import json
+import os
+import shutil
+from collections.abc import Iterator
+
+from figures import MIB, Figure
+from rig import NOBODY, BenchError, Rig, output_of
+from workloads import busy_host
+
+MANY_CPUS = 256
+
+
+def run(rig: Rig) -> Iterator[Figure]:
+    # It looks for its helpers as the daemon does: beside itself.
+    program, config = shutil.copy(rig.build / "tests/bench/replay", rig.directory), rig.directory / "replay.conf"
+    for helper in "opener", "watcher", "worker":
+        (rig.directory / helper).symlink_to(rig.build / "daemon" / helper)
+    config.write_text("[Daemon]\nSampler=bpf\n[Recorder]\nFrequency=0\n")
+
+    with busy_host(rig):
+        result = json.loads(output_of(program, config, rig.directory / "state", str(NOBODY), str(rig.scaled(8)),
+                                      str(os.cpu_count()), str(MANY_CPUS)))
+    if result["truncated"] > result["samples"] / 20:
+        raise BenchError(f"Too many stacks were truncated, which is cheaper: {result}")
+    with rig.daemon() as daemon:
+        rings = daemon.status()["rings"]
+
+    here_ns, many_ns = result["ns_per_sample"]
+    yield Figure("Samples replayed", result["samples"])
+    yield Figure("Frames per sample", result["frames"] / result["samples"])
+    yield Figure("Samples a second, on one core", 1e9 / here_ns, at_least=500_000)
+    yield Figure(f"The same from the rings of {MANY_CPUS} CPUs", 1e9 / many_ns)
+    for frequency in 19, 99, 999:
+        yield Figure(f"Of one CPU, with {MANY_CPUS} busy at {frequency} Hz", MANY_CPUS * frequency * many_ns / 1e7, "%")
+    yield Figure(f"Rings of {MANY_CPUS} CPUs, with the recorder on",
+                 (rings["model_bytes"] + rings["sample_bytes"]) / rings["cpus"] * MANY_CPUS / MIB, "MiB")

@@ -1,0 +1,203 @@
+/* replay CONFIG STATE-DIR UID SECONDS CPUS...
+ *
+ * Is the daemon without its socket. It samples one user's processes and keeps the rings' bytes. Then, for
+ * each number of CPUs, it deals those samples out to that many rings in memory, and prints the CPU time per
+ * sample that merging, unwinding and counting them into an empty tally takes. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "daemon/profiler.h"
+
+#define FREQUENCY 1999
+#define N_ROUNDS 9
+/* As at 1,999 Hz and a tick of 20 ms. */
+#define SAMPLES_PER_CPU_AND_DRAIN 40
+
+typedef struct Kept {
+    size_t offset, size;
+    uint64_t time_ns;
+    uint32_t pid;
+} Kept;
+
+typedef struct Replay {
+    Profiler *profiler;
+    Session *session;
+    RecordSink *sink; /* the daemon's own */
+    Decoder decoder;
+    Buffer bytes;
+    VEC(Kept) samples;
+} Replay;
+
+static void require(bool holds, const char *what) {
+    if (holds)
+        return;
+    fprintf(stderr, "replay: Cannot %s.\n", what);
+    exit(EXIT_FAILURE);
+}
+
+/* While a record is being delivered, it is at its ring's tail. */
+static void keep(Replay *replay, const Ring *ring, const Record *record) {
+    Kept kept = {replay->bytes.size, 0, record->time_ns, record->pid};
+    uint64_t position = ring->tail, end = ring->tail;
+    RawRecord raw;
+
+    decode_record(&replay->decoder, ring, &end, &(Record){});
+    while (position < end && ring_read(ring, &position, replay->decoder.spare, &raw)) {
+        buffer_put(&replay->bytes, &raw.header, sizeof(raw.header));
+        buffer_put(&replay->bytes, raw.body.at, raw.body.left);
+    }
+    kept.size = replay->bytes.size - kept.offset;
+    require(!replay->bytes.failed && VEC_PUSH(&replay->samples, kept) >= 0, "keep the samples");
+}
+
+static void on_record(void *userdata, const Record *record) {
+    Replay *replay = userdata;
+
+    if (record->type == RECORD_SAMPLE && record->sample.identity.uid == replay->session->target.uids.items[0])
+        VEC_FOREACH(source, &replay->profiler->collector->merge.sources)
+            if (source->ring->kind == RING_BPF_SAMPLES && source->ring->cpu == record->cpu)
+                keep(replay, source->ring, record);
+    replay->sink(replay->profiler, record);
+}
+
+static void start_session(Replay *replay, uint32_t uid) {
+    _cleanup_(viewer_unrefp) Viewer *root = NULL;
+    Refusal refusal;
+
+    require(viewer_new(&root) >= 0 && session_new(root, &replay->session) >= 0 &&
+                VEC_PUSH(&replay->session->target.uids, uid) >= 0,
+            "make a session");
+    replay->session->frequency = FREQUENCY;
+    require(sessions_start(&replay->profiler->sessions, replay->session, 0, &refusal) >= 0,
+            "start a session");
+}
+
+/* Only the samples of living processes stay: the model has dropped the mappings of the others. */
+static void record(Replay *replay, uint32_t seconds) {
+    Profiler *profiler = replay->profiler;
+    size_t n_kept = 0;
+
+    replay->sink = profiler->collector->sink;
+    profiler->collector->sink = on_record;
+    profiler->collector->userdata = replay;
+    event_base_loopexit(profiler->loop, &(struct timeval){.tv_sec = seconds});
+    event_base_dispatch(profiler->loop);
+    while (profiler->pipeline.waiting.n)
+        event_base_loop(profiler->loop, EVLOOP_ONCE);
+    profiler->collector->sink = replay->sink;
+    profiler->collector->userdata = profiler;
+
+    VEC_FOREACH(kept, &replay->samples) {
+        const Process *process = model_find(&profiler->model, kept->pid);
+        if (process && process->complete && !process->exited_ns)
+            replay->samples.items[n_kept++] = *kept;
+    }
+    replay->samples.n = n_kept;
+    require(n_kept > 0, "find a sample");
+}
+
+static Ring deal(const Replay *replay, uint32_t cpu, uint32_t n_cpus) {
+    Ring ring = {RING_BPF_SAMPLES, cpu, -1, calloc(1, sizeof(*ring.page)), NULL, 1, 0, 0};
+    Buffer bytes = {};
+
+    for (size_t i = cpu; i < replay->samples.n; i += n_cpus)
+        buffer_put(&bytes, replay->bytes.bytes + replay->samples.items[i].offset,
+                   replay->samples.items[i].size);
+    require(ring.page && !bytes.failed, "make a ring");
+    ring.data = (uint8_t *)bytes.bytes;
+    ring.page->data_head = bytes.size;
+    /* Nothing is read beyond the head. */
+    while (ring.size_bytes < bytes.size + PERF_RECORD_MAX_BYTES)
+        ring.size_bytes *= 2;
+    return ring;
+}
+
+static uint64_t play_round(Replay *replay, Merge *merge) {
+    size_t step = SAMPLES_PER_CPU_AND_DRAIN * merge->sources.n;
+    Session *session = replay->session;
+
+    tally_free(session->tally);
+    require(tally_new(replay->profiler->kernel, replay->profiler->config->session_memory_bytes,
+                      &session->tally) >= 0,
+            "make a tally");
+    VEC_FOREACH(source, &merge->sources)
+        ring_consume(source->ring, 0);
+
+    uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (size_t i = step; i < replay->samples.n; i += step)
+        merge_drain(merge, replay->samples.items[i].time_ns, replay->sink, replay->profiler);
+    merge_drain(merge, UINT64_MAX, replay->sink, replay->profiler);
+    uint64_t spent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+
+    require(session->tally->n_samples >= replay->samples.n / 100 * 99, "count the samples without waiting");
+    return spent_ns / session->tally->n_samples;
+}
+
+static uint64_t play(Replay *replay, uint32_t n_cpus) {
+    _cleanup_(freep) Merge *merge = calloc(1, sizeof(*merge));
+    _cleanup_(freep) Ring *rings = calloc(n_cpus, sizeof(*rings));
+    uint64_t rounds_ns[N_ROUNDS];
+
+    require(merge && rings, "make the rings");
+    for (uint32_t cpu = 0; cpu < n_cpus; cpu++) {
+        rings[cpu] = deal(replay, cpu, n_cpus);
+        require(merge_add(merge, &rings[cpu]) >= 0, "add a ring");
+    }
+    ARRAY_FOREACH(round_ns, rounds_ns)
+        *round_ns = play_round(replay, merge);
+
+    merge_deinit(merge);
+    for (uint32_t cpu = 0; cpu < n_cpus; cpu++) {
+        free(rings[cpu].page);
+        free((void *)rings[cpu].data);
+    }
+    qsort(rounds_ns, N_ROUNDS, sizeof(*rounds_ns), compare_u64);
+    return rounds_ns[N_ROUNDS / 2];
+}
+
+static uint64_t count_frames(const Profile *rows) {
+    uint64_t n = 0;
+
+    VEC_FOREACH(stack, &rows->stacks)
+        for (uint32_t node = stack->node; node != PROFILE_NONE; node = rows->nodes.items[node].parent)
+            n += stack->count;
+    return n;
+}
+
+int main(int argc, char **argv) {
+    _cleanup_(freep) Replay *replay = calloc(1, sizeof(*replay));
+    struct event_base *loop = event_base_new();
+    uint32_t uid = 0, seconds = 0, n_cpus = 0;
+    Config config;
+
+    require(argc > 5 && parse_u32(argv[3], 0, UINT32_MAX, &uid) >= 0 &&
+                parse_u32(argv[4], 1, 60, &seconds) >= 0,
+            "understand the arguments");
+    require(replay && loop && config_load(argv[1], &config) >= 0 &&
+                profiler_new(loop, &config, argv[2], &replay->profiler) >= 0,
+            "set up the daemon");
+    start_session(replay, uid);
+    record(replay, seconds);
+
+    printf("{\"ns_per_sample\": [");
+    for (int i = 5; i < argc; i++) {
+        require(parse_u32(argv[i], 1, 4096, &n_cpus) >= 0, "understand a number of CPUs");
+        printf("%s%" PRIu64, i > 5 ? ", " : "", play(replay, n_cpus));
+    }
+
+    const Tally *tally = replay->session->tally;
+    printf("], \"samples\": %" PRIu64 ", \"truncated\": %" PRIu64 ", \"frames\": %" PRIu64
+           ", \"stacks\": %zu}\n",
+           tally->n_samples, tally->n_truncated, count_frames(tally->rows), tally->rows->stacks.n);
+
+    session_discard(replay->session);
+    session_unref(replay->session);
+    profiler_free(replay->profiler);
+    event_base_free(loop);
+    config_deinit(&config);
+    buffer_deinit(&replay->bytes);
+    vec_deinit(&replay->samples);
+    return EXIT_SUCCESS;
+}

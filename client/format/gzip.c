@@ -6,6 +6,8 @@
 
 /* How zlib is asked for gzip's framing instead of its own. */
 #define WINDOW_BITS_GZIP (MAX_WBITS + 16)
+/* Higher levels would take longer than all the rest of writing a profile. */
+#define LEVEL Z_BEST_SPEED
 #define MEMORY_LEVEL 8
 #define STEP_BYTES (64 * KIB)
 
@@ -30,8 +32,7 @@ int gzip_compress(Cursor input, Buffer *out) {
     if (input.left > UINT_MAX)
         return -E2BIG;
 
-    int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, WINDOW_BITS_GZIP, MEMORY_LEVEL,
-                              Z_DEFAULT_STRATEGY);
+    int status = deflateInit2(&stream, LEVEL, Z_DEFLATED, WINDOW_BITS_GZIP, MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
     while (status == Z_OK)
         status = step(&stream, deflate, Z_FINISH, out);
     return status == Z_STREAM_END ? 0 : -ENOMEM;

@@ -96,3 +96,18 @@ Test(folded, groups_by_name_thread_process_or_unit) {
     assert_folded(GROUP_BY_PROCESS, "app-10;f 3\napp-20;f 4\n");
     assert_folded(GROUP_BY_UNIT, "[no unit];f 3\na.service;f 4\n");
 }
+
+Test(folded, lines_are_in_byte_order_where_one_name_starts_another) {
+    _cleanup_(profile_freep) Profile *sorted = sketch_new();
+    _cleanup_(buffer_deinit) Buffer text = {};
+
+    sketch_samples(sorted, "a z", 1);
+    sketch_samples(sorted, "ab", 2);
+    sketch_samples(sorted, "a.cold x", 3);
+    sketch_samples(sorted, "a", 4);
+    sketch_samples(sorted, "a;b y", 5);
+    sketch_samples(sorted, "a:b y", 6);
+    sketch_samples(sorted, "a:b x", 7);
+    assert_text(sketch_render(&text, sorted, "folded", (FormatOptions){}),
+                "app;a 4\napp;a.cold;x 3\napp;a:b;x 7\napp;a:b;y 11\napp;a;z 1\napp;ab 2\n");
+}

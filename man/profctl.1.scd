@@ -264,13 +264,14 @@ a second make ten seconds. Each sample has one of these states:
 In a tree or a stack the state is a frame, such as *[sleeping]*, between the
 thread's name and its functions.
 
-A waiting stack ends in the kernel's scheduler, whatever it waits for. So the
+A waiting stack ends in the kernel, whatever it waits for. So the
 wait is _blamed_ on the innermost function that is the program's own: one that
 is not in the kernel, the C library, or the runtime and system calls of C++, Rust
 or Go. These are known by their files and names. In a kernel thread it is the
 innermost function outside the scheduler. The blamed function has the wait as its
 _Self_ in the report's tables, with *--callers*, in *top* and in *diff*. Trees from
-the root and all other formats keep the whole stack.
+the root and all other formats keep the whole stack. The table by total time
+leaves out the system's functions that have no _Self_.
 
 The report starts with each state's share, and then the hottest waits. Each is
 the blamed function, what it called, and the line:

@@ -117,7 +117,8 @@ The three long tables are objects with one array per column, all of one length:
 *timeline*
 	Empty unless it was asked for. One row for each sample, in order of time:
 	*time_us* since the profile's start, its *stack* (a row), and the *cpu*. A row
-	counts for 1 plus its *extra*. These samples are in their stacks' counts too. If
+	counts for 1 plus its *extra*: the periods or events up to its time. These
+	samples are in their stacks' counts too. If
 	the session ran out of memory for the timeline, the later ones are only there.
 
 # TRUNCATION

@@ -20,8 +20,9 @@ static const char *const scheduler_functions[] = {
 };
 
 static const char *const system_files[] = {
-    "libc.so*",      "libc-2*",    "libpthread*", "librt.so*", "librt-2*", "ld-linux*", "ld-2*", "ld-musl*",
-    "libstdc++.so*", "libc++.so*", "libgcc_s*",   "libgomp*",  "libstd-*", "[vdso]",    NULL,
+    "libc.so*", "libc-2*",  "libpthread*",   "librt.so*",  "librt-2*",  "ld-linux*",
+    "ld-2*",    "ld-musl*", "libstdc++.so*", "libc++.so*", "libgcc_s*", "libgomp*",
+    "libstd-*", "[vdso]*",  "[kernel]*",     NULL,
 };
 
 static const char *const system_functions[] = {
@@ -94,7 +95,9 @@ static bool is_among(const char *name, const char *const *patterns) {
 Blame blame_of(const char *name, const char *file, FunctionKind kind) {
     if (kind == FUNCTION_KERNEL)
         return is_among(name, scheduler_functions) ? BLAME_SCHEDULER : BLAME_SYSTEM;
-    return is_among(file, system_files) || is_among(name, system_functions) ? BLAME_SYSTEM : BLAME_PROGRAM;
+    /* An address without a symbol is named after its file. */
+    return is_among(*file ? file : name, system_files) || is_among(name, system_functions) ? BLAME_SYSTEM
+                                                                                           : BLAME_PROGRAM;
 }
 
 Site blame_site(const Profile *profile, uint32_t leaf) {

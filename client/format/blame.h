@@ -1,4 +1,4 @@
-/* Who asked for a wait. Every waiting stack ends in the kernel's scheduler, below a system call and some
+/* Who asked for a wait. Every waiting stack ends in the kernel, below a system call and some
  * layers of library, so its leaf says nothing. The wait is blamed on the innermost function that is the
  * program's own; where there is none, as in a kernel thread, on the innermost that is not the scheduler. */
 #pragma once

@@ -18,14 +18,14 @@ static const struct {
     [EVENT_CPU_CLOCK] = {"sample", "Samples", "CPU time"},
     [EVENT_WALL_CLOCK] = {"sample", "Samples", "Thread time"},
     [EVENT_OFF_CPU] = {"sample", "Samples", "Off-CPU time"},
-    [EVENT_PAGE_FAULTS] = {"page fault", "Faults"},
-    [EVENT_MAJOR_FAULTS] = {"major fault", "Faults"},
-    [EVENT_CONTEXT_SWITCHES] = {"context switch", "Switches"},
-    [EVENT_CYCLES] = {"cycle", "Cycles"},
-    [EVENT_INSTRUCTIONS] = {"instruction", "Instrs"},
-    [EVENT_CACHE_MISSES] = {"cache miss", "Misses"},
-    [EVENT_BRANCH_MISSES] = {"branch miss", "Misses"},
-    [EVENT_SNAPSHOT] = {"thread", "Threads"},
+    [EVENT_PAGE_FAULTS] = {"page fault", "Faults", NULL},
+    [EVENT_MAJOR_FAULTS] = {"major fault", "Faults", NULL},
+    [EVENT_CONTEXT_SWITCHES] = {"context switch", "Switches", NULL},
+    [EVENT_CYCLES] = {"cycle", "Cycles", NULL},
+    [EVENT_INSTRUCTIONS] = {"instruction", "Instrs", NULL},
+    [EVENT_CACHE_MISSES] = {"cache miss", "Misses", NULL},
+    [EVENT_BRANCH_MISSES] = {"branch miss", "Misses", NULL},
+    [EVENT_SNAPSHOT] = {"thread", "Threads", NULL},
 };
 
 int state_from_frame(const char *name) {
@@ -75,8 +75,10 @@ Phrase counting_figure(uint64_t count) {
     double value = (double)count / 1e6;
     Phrase figure;
 
-    for (; value >= 999.95; value /= 1000)
+    while (value >= 999.95) {
+        value /= 1000;
         prefix++;
+    }
     if (count <= FIGURE_MAX)
         snprintf(figure.text, sizeof(figure.text), "%" PRIu64, count);
     else

@@ -9,7 +9,7 @@
 typedef struct Counting {
     const EventInfo *event; /* NULL for another tool's, or if the profile does not say */
     bool has_states;
-    bool has_only_waits; /* whatever the state, every stack ends in the scheduler */
+    bool has_only_waits; /* whatever the state, every stack is of a thread that leaves its CPU */
     bool of_events;
     const char *singular, *plural; /* what a count of one is */
     const char *heading;           /* for a column of counts */

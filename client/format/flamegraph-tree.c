@@ -84,13 +84,25 @@ static int enter_group(Copier *copier, uint32_t view_node) {
     return INDEX_INTERN(&tree->thread_index, &tree->threads, &thread, sizeof(thread), &copier->thread);
 }
 
+/* Most nodes have one child, so a first child is found through its parent and only later ones are hashed. */
+static int find_node(FlameTree *tree, FlameNode node, uint32_t *ret) {
+    uint32_t first = tree->nodes.items[node.parent].first_child;
+
+    if (first && tree->nodes.items[first].function != node.function)
+        return INDEX_INTERN(&tree->node_index, &tree->nodes, &node, offsetof(FlameNode, first_child), ret);
+    if (!first && VEC_PUSH(&tree->nodes, node) < 0)
+        return -ENOMEM;
+    *ret = tree->nodes.items[node.parent].first_child = first ?: (uint32_t)tree->nodes.n - 1;
+    return 0;
+}
+
 static int copy_node(Copier *copier, uint32_t view_node) {
     FlameTree *tree = copier->tree;
     const ViewNode *from = &copier->view.nodes.items[view_node];
-    FlameNode node = {copier->nodes[from->parent], copier->functions[from->function]};
+    FlameNode node = {.parent = copier->nodes[from->parent], .function = copier->functions[from->function]};
     uint32_t id;
 
-    int r = INDEX_INTERN(&tree->node_index, &tree->nodes, &node, sizeof(node), &copier->nodes[view_node]);
+    int r = find_node(tree, node, &copier->nodes[view_node]);
     if (r >= 0 && from->parent == VIEW_ROOT)
         r = enter_group(copier, view_node);
     if (r < 0 || from->self == 0)
@@ -131,9 +143,11 @@ static int add_side(FlameTree *tree, Side side, GroupBy group_by) {
     _cleanup_(copier_deinit) Copier copier = {
         .tree = tree, .side = side, .joins_threads = group_by == GROUP_BY_NAME && !tree->compares};
     const View *view = &copier.view;
+    /* Both sides must blame alike, or waits would seem to move. */
+    ViewOptions options = {.group_by = copier.joins_threads ? GROUP_BY_THREAD : group_by,
+                           .blames_by_name = tree->compares && !tree->profiles[!side]->files.n};
 
-    int r = view_init(&copier.view, tree->profiles[side],
-                      (ViewOptions){.group_by = copier.joins_threads ? GROUP_BY_THREAD : group_by});
+    int r = view_init(&copier.view, tree->profiles[side], options);
     if (r < 0)
         return r;
     tree->samples[side] = view->nodes.items[VIEW_ROOT].total;

@@ -27,6 +27,7 @@ typedef struct FlameFunction {
 
 typedef struct FlameNode {
     uint32_t parent, function;
+    uint32_t first_child; /* or 0 */
 } FlameNode;
 
 typedef struct FlameStack {

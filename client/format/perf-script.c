@@ -112,7 +112,7 @@ static uint64_t next_time_us(Writer *writer, const Run *run, uint64_t block) {
     uint64_t *next_us = &writer->next_us[run->stack->thread];
 
     if (run->timed) {
-        uint64_t time_us = run->timed->time_us + block * writer->step_us;
+        uint64_t time_us = run->time_us + block * writer->step_us;
 
         writer->timeline_end_us = MAX(writer->timeline_end_us, time_us);
         return time_us;

@@ -7,6 +7,7 @@
 typedef struct Run {
     const ProfileStack *stack;
     const ProfileSample *timed; /* or NULL */
+    uint64_t time_us; /* if it is timed: that of its first period, where the sample has that of the last */
     uint64_t count;
 } Run;
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "client/format/calls.h"
+#include "client/format/blame.h"
 #include "client/format/counting.h"
 #include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
@@ -154,14 +154,21 @@ static int compare_heat(const void *a, const void *b, void *ranking) {
                ?: COMPARE(measure(y, !by_self), measure(x, !by_self)) ?: compare_names(a, b, ranking);
 }
 
+/* The layers between a program and the scheduler would fill the table by total. */
+static bool only_leads_to_waits(const Report *report, const ViewFunction *function) {
+    const View *view = &report->view;
+
+    return (view->has_states || view->has_only_waits) && !function->self &&
+           blame_of(view_string(view, function->name), view_string(view, function->file), function->kind) !=
+               BLAME_PROGRAM;
+}
+
 /* A limit in percent takes the place of the one on rows. */
 static int rank(const Report *report, Ranking *ranking, size_t n_rows_max) {
     VEC_FOREACH(function, &report->view.functions) {
         uint64_t samples = measure(function, ranking->by_self);
 
-        /* Otherwise the way into the scheduler would fill the table. */
-        bool only_waits = report->counting.has_states && function->kind == FUNCTION_KERNEL && !function->self;
-        if (!function_is_code(function) || samples == 0 || only_waits)
+        if (!function_is_code(function) || samples == 0 || only_leads_to_waits(report, function))
             continue;
         ranking->n_candidates++;
         if (percent_of(samples, report->totals.samples) >= report->options.percent_limit &&

@@ -151,7 +151,7 @@ static int add_run(Writer *writer, const Run *run) {
     assert(run->stack->thread < writer->group_of.n && writer->group_of.items);
 
     Group *group = &writer->groups.items[writer->group_of.items[run->stack->thread]];
-    uint64_t weight, time_ns = run->timed ? run->timed->time_us * NS_PER_US : 0;
+    uint64_t weight, time_ns = run->time_us * NS_PER_US;
     int r = 0;
 
     if (__builtin_mul_overflow(run->count, writer->period_ns ?: 1, &weight))

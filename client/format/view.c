@@ -322,8 +322,8 @@ uint32_t view_blame(const View *view, uint32_t node) {
     for (; best != BLAME_PROGRAM && function_is_code(view_function_of(view, node));
          node = view->nodes.items[node].parent) {
         const ViewFunction *function = view_function_of(view, node);
-        Blame blame =
-            blame_of(view_string(view, function->name), view_string(view, function->file), function->kind);
+        const char *file = view->blames_by_name ? "" : view_string(view, function->file);
+        Blame blame = blame_of(view_string(view, function->name), file, function->kind);
 
         if (blame > best) {
             best = blame;
@@ -368,6 +368,7 @@ int view_init(View *view, const Profile *profile, ViewOptions options) {
     Counting counting = counting_of(profile);
     uint32_t nameless;
 
+    view->blames_by_name = options.blames_by_name;
     view->has_states = counting.has_states;
     view->has_only_waits = counting.has_only_waits;
     if (!builder.expansions || !builder.placements || !builder.groups || !builder.namesakes ||

@@ -25,6 +25,7 @@ typedef enum GroupBy {
 typedef struct ViewOptions {
     GroupBy group_by;
     bool merge_recursion; /* a function that calls itself directly is one node */
+    bool blames_by_name;  /* as it must for folded stacks, which do not say what file a function is in */
 } ViewOptions;
 
 typedef enum FunctionKind {
@@ -58,6 +59,7 @@ typedef struct View {
     VEC(ViewFunction) functions;
     VEC(ViewNode) nodes;
     bool has_states, has_only_waits; /* as in Counting */
+    bool blames_by_name;
 } View;
 
 extern const char *const group_by_names[GROUP_BY_COUNT];

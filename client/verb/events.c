@@ -35,13 +35,14 @@ static void put_reasons(Buffer *out, json_object *events) {
 
         if (!*reason)
             continue;
-        buffer_put_text(out, i && streq(reason, field_of(events, i - 1, "reason")) ? ", " : "\nNo ");
+        buffer_put_text(
+            out, i && streq(reason, field_of(events, i - 1, "reason")) ? ", " : "\nThis host cannot sample ");
         put_inert(out, field_of(events, i, "name"));
         if (streq(reason, field_of(events, i + 1, "reason")))
             continue;
         buffer_put_text(out, ": ");
         put_inert(out, reason);
-        buffer_put_char(out, '\n');
+        buffer_put_text(out, ".\n");
     }
 }
 

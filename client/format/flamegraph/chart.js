@@ -41,7 +41,7 @@ const TINTS = {
  * Where the state has the hue, the strength tells the kinds apart.
  * @type {Record<string, number>}
  */
-const WAIT_STRENGTHS = {state: 1, native: 0.7, jit: 0.7, inlined: 0.55, kernel: 0.25};
+const WAIT_STRENGTHS = {state: 0.75, native: 0.55, jit: 0.55, inlined: 0.42, kernel: 0.18};
 
 /**
  * From 0 to 1, and always the same for one name.

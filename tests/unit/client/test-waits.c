@@ -134,13 +134,14 @@ Test(waits, states_survive_every_format_that_is_read_back) {
 }
 
 Test(waits, a_row_of_the_timeline_stands_for_all_its_periods) {
-    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){.stack = 0, .extra = 149}), 0);
+    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){1490000, .stack = 0, .extra = 149}), 0);
     /* More than the stack has left. */
-    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){1500000, .stack = 0, .extra = UINT64_MAX}), 0);
+    cr_assert_eq(VEC_PUSH(&profile->timeline, (ProfileSample){1990000, .stack = 0, .extra = UINT64_MAX}), 0);
 
     assert_contains(render("speedscope"), "\"weights\":[1500000000,500000000,1000000000,1000000000]");
     assert_contains(buffer_text(&out), "{\"name\":\"[sleeping]\"}");
     assert_contains(render("perf-script"), "recorded times : 200\n");
+    assert_contains(buffer_text(&out), " 0.000000: wall-clock:\n");
     assert_contains(buffer_text(&out), " 1.990000: wall-clock:\n");
     assert_contains(buffer_text(&out), " [sleeping] ([unknown])\n\n");
 }
@@ -156,6 +157,18 @@ Test(waits, diff_blames_a_longer_wait_on_the_code_that_asked) {
     cr_assert(change);
     assert_text(flame_string(&diff.tree, change->function->key.name), "rest");
     cr_assert_float_eq(change_growth(change), 100, 1e-6);
+}
+
+Test(waits, diff_with_folded_stacks_blames_both_sides_alike) {
+    _cleanup_(diff_deinit) Diff diff = {};
+
+    sketch_stack(profile, (ProfileStack){.node = add_wait(profile, "save", "known_only_by_its_file"),
+                                         .state = THREAD_DISK_WAIT,
+                                         .count = 400});
+    read_back("folded");
+    cr_assert_eq(diff_init(&diff, (Profile *[]){copy, profile}, (const char *[]){"a", "b"}, GROUP_BY_NAME),
+                 0);
+    cr_assert_null(diff_largest_growth(&diff, MEASURE_SELF, 0));
 }
 
 static void set_up_snapshot(void) {

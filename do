@@ -22,7 +22,7 @@ DEB_PACKAGES=(debhelper)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross libc6-dev-amd64-cross)
 LINT_PACKAGES+=(mypy flake8)
 LINT_PACKAGES+=(eslint node-typescript)
-BENCH_PACKAGES=(libcriterion-dev python3 g++ nodejs sqlite3)
+BENCH_PACKAGES=(libcriterion-dev python3 g++ nodejs sqlite3 openssl linux-perf)
 FUZZ_PACKAGES=(libclang-rt-dev)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
@@ -360,8 +360,17 @@ task_fuzz() {
         die "Fuzzing found problems."
 }
 
+# Debian has no samply. Without it, the comparison with it is skipped.
+install_samply() {
+    ! command -v samply >/dev/null && [[ ! -x $top/build-samply/bin/samply ]] || return 0
+    command -v micromamba >/dev/null || return 0
+    micromamba create -q -y -p "$top/build-samply" -c conda-forge samply >&2 ||
+        echo "do: Cannot install samply. Going on without it." >&2
+}
+
 task_bench() {
     install_packages "${BUILD_PACKAGES[@]}" "${BENCH_PACKAGES[@]}"
+    install_samply
     build build -Dtests=enabled
     as_root python3 -B "$top/tests/bench/bench.py" --build "$top/build" "$@"
 }

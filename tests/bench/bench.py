@@ -5,9 +5,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import bench_compare
 import bench_query
 import bench_recorder
 import bench_replay
@@ -16,18 +18,22 @@ from figures import HEADING, Figure
 from rig import BenchError, Rig
 
 BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
+    "compare": bench_compare.run,
+    "cost": bench_compare.run_alone,
     "recorder": bench_recorder.run,
     "query": bench_query.run,
     "store": bench_store.run,
     "replay": bench_replay.run,
 }
+ONLY_BY_NAME = ["cost"]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./do bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--brief", action="store_true", help="a tenth of the work, to see that the benchmarks run")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; default: all")
+    parser.add_argument("names", nargs="*", metavar="NAME",
+                        help=f"{', '.join(BENCHMARKS)}; default: all but {', '.join(ONLY_BY_NAME)}")
     arguments = parser.parse_args()
     for name in arguments.names:
         if name not in BENCHMARKS:
@@ -45,7 +51,7 @@ def describe_machine() -> str:
 
 def run_benchmark(name: str, build: Path, brief: bool) -> bool:
     """Returns whether it ran to its end and met its targets."""
-    all_met = True
+    all_met, start = True, time.monotonic()
 
     print(f"\n{name}\n{HEADING}", flush=True)
     # /tmp may be in memory, which would flatter the store.
@@ -58,6 +64,7 @@ def run_benchmark(name: str, build: Path, brief: bool) -> bool:
         except (BenchError, OSError, subprocess.SubprocessError) as error:
             print(f"The benchmark '{name}' failed: {error}", file=sys.stderr)
             return False
+    print(f"{name} took {time.monotonic() - start:.0f} s", flush=True)
     return all_met
 
 
@@ -68,8 +75,8 @@ def main() -> int:
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     print(describe_machine())
-    results = [run_benchmark(name, arguments.build.resolve(), arguments.brief)
-               for name in arguments.names or BENCHMARKS]
+    names = arguments.names or [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
+    results = [run_benchmark(name, arguments.build.resolve(), arguments.brief) for name in names]
     return 0 if all(results) else 1
 
 

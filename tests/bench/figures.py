@@ -8,10 +8,10 @@ MIB = 1 << 20
 
 
 def format_row(measure: str, figure: str, target: str, met: str) -> str:
-    return f"| {measure:<62} | {figure:>14} | {target:>16} | {met:<3} |"
+    return f"| {measure:<62} | {figure:>14} | {target:>17} | {met:<3} |"
 
 
-HEADING = format_row("Measure", "Figure", "Target", "Met") + "\n" + format_row("-" * 62, "-" * 14, "-" * 16, "---")
+HEADING = format_row("Measure", "Figure", "Target", "Met") + "\n" + format_row("-" * 62, "-" * 14, "-" * 17, "---")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class Figure:
         target = ", ".join(f"{words} {self.spell(bound)}" for words, bound in bounds if bound is not None)
         met = "" if not (target and judged) else "yes" if self.is_met() else "NO"
         return format_row(self.measure, self.spell(self.value), target, met)
+
+
+def print_skipped(measure: str, reason: str) -> None:
+    print(format_row(measure, "skipped", reason, ""), flush=True)
 
 
 def seconds_of(action: Callable[[], object]) -> float:

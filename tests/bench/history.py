@@ -55,7 +55,7 @@ def count_checked(daemon: Daemon, since: str, n_slices: int) -> int:
 def time_queries(rig: Rig, daemon: Daemon, start: float, end: float) -> list[float]:
     """The milliseconds that `report` and `history` take for a span between two readings of time.time()."""
     def query(verb: str) -> float:
-        since, until = (time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) for moment in (start, end + 1))
+        since, until = (f"@{int(moment)}" for moment in (start, end + 1))
         return 1000 * seconds_of(lambda: daemon.profctl(verb, "--since", since, "--until", until))
 
     return alternate(rig.scaled(7), lambda: query("report"), lambda: query("history"))

@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +13,35 @@ from typing import Any
 
 DEADLINE_SECONDS = 120
 NOBODY = 65534
+POLL_SECONDS = 0.002
+RECORDER_OFF = "[Recorder]\nFrequency=0\n"
 
 
 class BenchError(Exception):
     """The figures would not mean what they say."""
 
 
-def output_of(*argv: str | Path) -> str:
-    result = subprocess.run(argv, capture_output=True, text=True, errors="replace", timeout=DEADLINE_SECONDS)
+def wait_until(is_done: Callable[[], object], what: str, interval: float = POLL_SECONDS) -> None:
+    deadline = time.monotonic() + DEADLINE_SECONDS
+
+    while not is_done():
+        if time.monotonic() > deadline:
+            raise BenchError(f"Waited {DEADLINE_SECONDS} s for {what}")
+        time.sleep(interval)
+
+
+def environment(home: Path) -> dict[str, str]:
+    """Keeps programs from the caller's settings, caches and debuginfod servers."""
+    return {"PATH": "/usr/bin:/bin:/usr/local/bin", "HOME": str(home), "TMPDIR": str(home)}
+
+
+def count_folded(folded: str) -> int:
+    return sum(int(line.rpartition(" ")[2]) for line in folded.splitlines())
+
+
+def output_of(*argv: str | Path, home: Path | None = None) -> str:
+    result = subprocess.run(argv, capture_output=True, text=True, errors="replace", timeout=DEADLINE_SECONDS,
+                            env=environment(home) if home else None)
     if result.returncode != 0:
         raise BenchError(f"{' '.join(map(str, argv))} exited with {result.returncode}: {result.stderr.strip()}")
     return result.stdout
@@ -33,8 +54,8 @@ def running(argv: Sequence[str | Path], directory: Path, user: int = 0) -> Itera
 
     with log.open("w") as errors:
         process = subprocess.Popen(argv, cwd=directory, user=user, group=user, extra_groups=[], start_new_session=True,
-                                   env={"PATH": "/usr/bin:/bin:/usr/local/bin", "TMPDIR": str(directory)},
-                                   stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors)
+                                   env=environment(directory), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                                   stderr=errors)
     try:
         yield process
     finally:
@@ -54,8 +75,8 @@ class Daemon:
     socket_path: Path
     client: Path
 
-    def profctl(self, *arguments: str) -> str:
-        return output_of(self.client, "--socket", self.socket_path, *arguments)
+    def profctl(self, *arguments: str, launcher: Sequence[str | Path] = ()) -> str:
+        return output_of(*launcher, self.client, "--socket", self.socket_path, *arguments, home=self.socket_path.parent)
 
     def call(self, method: str, **parameters: object) -> Any:
         """Without the cost of starting a client."""
@@ -78,14 +99,16 @@ class Daemon:
     def status(self) -> Any:
         return self.call("GetStatus")["status"]
 
+    def await_seeded(self) -> None:
+        wait_until(lambda: self.status()["model"]["seeded"], "the daemon to read /proc", interval=0.01)
+
     def count_losses(self) -> int:
         """Of every kind: samples, records, slices, helpers."""
         status = self.status()
         return int(sum(status["losses"].values()) + status["recorder"]["slices_lost"])
 
     def count_recorded(self, since: str) -> int:
-        folded = self.profctl("report", f"--since={since}", "--format", "folded")
-        return sum(int(line.rpartition(" ")[2]) for line in folded.splitlines())
+        return count_folded(self.profctl("report", f"--since={since}", "--format", "folded"))
 
 
 @dataclass(frozen=True)
@@ -98,14 +121,14 @@ class Rig:
         return max(amount // 10, 1) if self.brief else amount
 
     @contextmanager
-    def daemon(self, config: str = "") -> Iterator[Daemon]:
+    def daemon(self, config: str = "", launcher: Sequence[str | Path] = ()) -> Iterator[Daemon]:
         """Yields once it answers. A benchmark's daemons share one state directory."""
         config_path, socket_path = self.directory / "profd.conf", self.directory / "profd.sock"
         argv: list[str | Path] = [self.build / "daemon/profd", "--socket", socket_path, "--config", config_path,
                                   "--state-dir", self.directory / "state"]
 
         config_path.write_text(config)
-        with running(argv, self.directory) as process:
+        with running([*launcher, *argv], self.directory) as process:
             daemon = Daemon(process.pid, socket_path, self.build / "client/profctl")
             deadline = time.monotonic() + DEADLINE_SECONDS
             while True:
@@ -115,5 +138,5 @@ class Rig:
                 except (FileNotFoundError, ConnectionRefusedError):
                     if process.poll() is not None or time.monotonic() > deadline:
                         raise
-                    time.sleep(0.002)
+                    time.sleep(POLL_SECONDS)
             yield daemon

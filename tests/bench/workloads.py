@@ -3,10 +3,11 @@ import math
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from rig import NOBODY, Rig, running
+import usage
+from rig import NOBODY, Rig, running, wait_until
 
 PROGRAMS = {
     "cc1plus": ["sh", "-c", "while g++ -O2 -S -o /dev/null templates.cc; do :; done"],
@@ -14,11 +15,15 @@ PROGRAMS = {
     "node": ["node", "--perf-basic-prof", "objects.js"],
     "sqlite3": ["sqlite3", ":memory:", ".read orders.sql"],
 }
+# perf and samply follow no child that was there before them, so here one process does all the work.
+SINGLE_PROCESSES = PROGRAMS | {
+    "cc1plus": ["g++", "-O2", "-S", "-o", "/dev/null", "regexes.cc"],
+    "openssl": ["openssl", "speed", "-seconds", "3600", "rsa2048"],
+}
 
 
 @contextmanager
-def workload(rig: Rig, name: str) -> Iterator[int]:
-    """Yields its pid."""
+def started(rig: Rig, argv: list[str]) -> Iterator[int]:
     directory = rig.directory / "load"
 
     if not directory.exists():
@@ -26,9 +31,23 @@ def workload(rig: Rig, name: str) -> Iterator[int]:
         for path in directory, *directory.iterdir():
             os.chown(path, NOBODY, NOBODY)
     with ExitStack() as stack:
-        pid = stack.enter_context(running(PROGRAMS[name], directory, NOBODY)).pid
+        pid = stack.enter_context(running(argv, directory, NOBODY)).pid
         stack.callback(Path(f"/tmp/perf-{pid}.map").unlink, missing_ok=True)
         yield pid
+
+
+def workload(rig: Rig, name: str) -> AbstractContextManager[int]:
+    """Yields its pid."""
+    return started(rig, PROGRAMS[name])
+
+
+@contextmanager
+def single_process(rig: Rig, name: str) -> Iterator[int]:
+    """Yields the pid of the process that does the work."""
+    with started(rig, SINGLE_PROCESSES[name]) as pid:
+        if SINGLE_PROCESSES[name][0] != name:
+            wait_until(lambda: len(usage.tree(pid)) > 1, f"{name} to start")
+        yield usage.tree(pid)[-1]
 
 
 @contextmanager

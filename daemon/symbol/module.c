@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 
-#define IDLE_MAX_BYTES (24 * MIB)
+#define IDLE_MAX_BYTES (16 * MIB)
 /* A user may have this many even when descriptors are nearly out. */
 #define USER_FILES_ASSURED 8
 
@@ -118,6 +118,9 @@ void module_unref(Module *module) {
                          module_names_bytes(module) + unwind_table_size_bytes(module->binary->table);
     store->idle_bytes += module->idle_bytes;
     list_append(&store->idle_modules, &module->idle_link);
+    /* It would push out all the others, and then go itself. */
+    if (module->idle_bytes > IDLE_MAX_BYTES)
+        module_free(module);
     modules_expire(store, 0);
 }
 

@@ -3,92 +3,61 @@
 #include "daemon/unwind/table.h"
 
 #include "daemon/unwind/arch.h"
+#include "daemon/unwind/key-index.h"
 
 #define CACHE_SLOTS_MIN 16
 #define CACHE_SLOTS_MAX 2048
 #define ROWS_PER_CACHE_SLOT 16
 #define PAGE_BYTES_MIN 4096
-#define KEYS_PER_BUCKET 8
-
-/* Ascending keys, and where those of each stretch of addresses begin. At a low rate every step of a search
- * misses the CPU's caches, and this leaves two or three steps. */
-typedef struct KeyIndex {
-    const uint32_t *keys;
-    size_t n_keys, stride; /* in words */
-    unsigned shift;
-    size_t n_buckets;
-    uint32_t *n_before; /* for each bucket, and for the end of the last */
-} KeyIndex;
 
 struct UnwindTable {
     TableHeader header;
     const TableSegment *segments;
-    const TableRow *rows;
-    const uint32_t *functions;
+    KeyIndex rows, functions;
     const Rule *rules;
     const Location *saves;
     const uint8_t *expressions;
-
-    KeyIndex row_index, function_index;
 
     /* Direct-mapped. A slot holds an offset plus one, so that a zeroed one matches nothing. */
     TableRow *cache;
     size_t n_cache_slots;
 
     size_t size;
-    uint64_t bytes[];
+    uint64_t bytes[]; /* all but the rows and the functions */
 };
 
 static const Rule no_rule = {.kind = RULE_NONE};
 
-static int key_index_init(KeyIndex *index, const uint32_t *keys, size_t n_keys, size_t stride) {
-    uint64_t last = n_keys ? keys[(n_keys - 1) * stride] : 0;
-    unsigned shift = 0;
+/* The parts of a worker's bytes, which are not aligned. */
+typedef struct Parts {
+    TableHeader header;
+    const void *segments, *rows, *functions;
+    Cursor rest;
+} Parts;
 
-    while (last >> shift > n_keys / KEYS_PER_BUCKET)
-        shift++;
-    *index = (KeyIndex){keys, n_keys, stride, shift, (last >> shift) + 1, NULL};
-    index->n_before = calloc(index->n_buckets + 1, sizeof(uint32_t));
-    if (!index->n_before)
-        return -ENOMEM;
-
-    for (size_t bucket = 1, n = 0; bucket <= index->n_buckets; bucket++) {
-        while (n < n_keys && (uint64_t)keys[n * stride] >> shift < bucket)
-            n++;
-        index->n_before[bucket] = (uint32_t)n;
-    }
-    return 0;
-}
-
-/* How many of the keys are at most the given one. */
-static size_t key_index_count(const KeyIndex *index, uint32_t key) {
-    size_t bucket = (uint64_t)key >> index->shift;
-
-    if (bucket >= index->n_buckets)
-        return index->n_keys;
-
-    size_t low = index->n_before[bucket], n = index->n_before[bucket + 1] - low;
-    while (n > 1) {
-        size_t half = n / 2;
-        low += index->keys[(low + half) * index->stride] <= key ? half : 0;
-        n -= half;
-    }
-    return low + (n && index->keys[low * index->stride] <= key);
-}
-
-static bool table_split(UnwindTable *table) {
-    Cursor cursor = cursor_of(table->bytes, table->size);
-    TableHeader *header = &table->header;
+static bool split_bytes(Cursor cursor, Parts *parts) {
+    TableHeader *header = &parts->header;
 
     cursor_read(&cursor, header, sizeof(*header));
-    table->segments = cursor_take_array(&cursor, header->n_segments, sizeof(TableSegment));
-    table->rows = cursor_take_array(&cursor, header->n_rows, sizeof(TableRow));
-    table->functions = cursor_take_array(&cursor, header->n_functions, sizeof(uint32_t));
+    parts->segments = cursor_take_array(&cursor, header->n_segments, sizeof(TableSegment));
+    parts->rows = cursor_take_array(&cursor, header->n_rows, sizeof(TableRow));
+    parts->functions = cursor_take_array(&cursor, header->n_functions, sizeof(uint32_t));
+    parts->rest = cursor;
+    return !cursor.failed && header->magic == TABLE_MAGIC && header->n_segments <= TABLE_SEGMENTS_MAX &&
+           (header->n_rules || !header->n_rows);
+}
+
+static bool table_copy_parts(UnwindTable *table, const Parts *parts) {
+    const TableHeader *header = &table->header;
+    uint8_t *rest = mempcpy(table->bytes, parts->segments, header->n_segments * sizeof(TableSegment));
+    Cursor cursor = cursor_of(rest, parts->rest.left);
+
+    memcpy(rest, parts->rest.at, parts->rest.left);
+    table->segments = (const TableSegment *)table->bytes;
     table->rules = cursor_take_array(&cursor, header->n_rules, sizeof(Rule));
     table->saves = cursor_take_array(&cursor, header->n_saves, sizeof(Location));
     table->expressions = cursor_take(&cursor, header->expressions_size);
-    return !cursor.failed && cursor.left == 0 && header->magic == TABLE_MAGIC &&
-           header->n_segments <= TABLE_SEGMENTS_MAX;
+    return !cursor.failed && cursor.left == 0;
 }
 
 static bool location_is_valid(const UnwindTable *table, const Location *location) {
@@ -112,12 +81,6 @@ static bool rule_is_valid(const UnwindTable *table, const Rule *rule) {
 static bool table_is_valid(const UnwindTable *table) {
     const TableHeader *header = &table->header;
 
-    for (size_t i = 0; i < header->n_rows; i++)
-        if (table->rows[i].rule >= header->n_rules || (i && table->rows[i].start <= table->rows[i - 1].start))
-            return false;
-    for (size_t i = 1; i < header->n_functions; i++)
-        if (table->functions[i] <= table->functions[i - 1])
-            return false;
     for (size_t i = 0; i < header->n_rules; i++)
         if (!rule_is_valid(table, &table->rules[i]))
             return false;
@@ -128,24 +91,29 @@ static bool table_is_valid(const UnwindTable *table) {
 }
 
 int unwind_table_new(const void *bytes, size_t size, UnwindTable **ret) {
-    if (size < sizeof(TableHeader))
+    Parts parts;
+
+    if (!split_bytes(cursor_of(bytes, size), &parts))
         return -EBADMSG;
 
-    _cleanup_(unwind_table_freep) UnwindTable *table = malloc(sizeof(*table) + size);
+    size_t kept_size = parts.header.n_segments * sizeof(TableSegment) + parts.rest.left;
+    _cleanup_(unwind_table_freep) UnwindTable *table = malloc(sizeof(*table) + kept_size);
     if (!table)
         return -ENOMEM;
-    *table = (UnwindTable){.size = size, .n_cache_slots = CACHE_SLOTS_MIN};
-    memcpy(table->bytes, bytes, size);
-    if (!table_split(table) || !table_is_valid(table))
+    *table = (UnwindTable){.header = parts.header, .size = kept_size, .n_cache_slots = CACHE_SLOTS_MIN};
+    if (!table_copy_parts(table, &parts) || !table_is_valid(table))
         return -EBADMSG;
+
+    int r = key_index_init(&table->rows, parts.rows, parts.header.n_rows, parts.header.n_rules);
+    if (r >= 0)
+        r = key_index_init(&table->functions, parts.functions, parts.header.n_functions, 0);
+    if (r < 0)
+        return r;
 
     while (table->n_cache_slots < MIN(CACHE_SLOTS_MAX, table->header.n_rows / ROWS_PER_CACHE_SLOT))
         table->n_cache_slots *= 2;
     table->cache = calloc(table->n_cache_slots, sizeof(*table->cache));
-    if (!table->cache ||
-        key_index_init(&table->row_index, (const uint32_t *)table->rows, table->header.n_rows,
-                       sizeof(TableRow) / sizeof(uint32_t)) < 0 ||
-        key_index_init(&table->function_index, table->functions, table->header.n_functions, 1) < 0)
+    if (!table->cache)
         return -ENOMEM;
 
     *ret = TAKE_PTR(table);
@@ -155,15 +123,15 @@ int unwind_table_new(const void *bytes, size_t size, UnwindTable **ret) {
 void unwind_table_free(UnwindTable *table) {
     if (!table)
         return;
-    free(table->row_index.n_before);
-    free(table->function_index.n_before);
+    key_index_deinit(&table->rows);
+    key_index_deinit(&table->functions);
     free(table->cache);
     free(table);
 }
 
 size_t unwind_table_size_bytes(const UnwindTable *table) {
     return sizeof(*table) + table->size + table->n_cache_slots * sizeof(*table->cache) +
-           (table->row_index.n_buckets + table->function_index.n_buckets + 2) * sizeof(uint32_t);
+           key_index_size_bytes(&table->rows) + key_index_size_bytes(&table->functions);
 }
 
 static uint64_t overlap(uint64_t a_start, uint64_t a_end, uint64_t b_start, uint64_t b_end) {
@@ -198,23 +166,14 @@ bool unwind_table_bias(const UnwindTable *table, uint64_t start, uint64_t size, 
     return true;
 }
 
-static const TableRow *table_find_row(const UnwindTable *table, uint64_t offset) {
-    if (offset >= UINT32_MAX)
-        return NULL;
-
-    size_t n = key_index_count(&table->row_index, (uint32_t)offset);
-    return n ? &table->rows[n - 1] : NULL;
-}
-
 uint64_t unwind_table_function(const UnwindTable *table, uint64_t address) {
     uint64_t offset = address - table->header.base;
-    const TableRow *row = table_find_row(table, offset);
+    uint32_t rule, start;
 
-    if (!row || table->rules[row->rule].kind == RULE_NONE)
+    if (offset >= UINT32_MAX || !key_index_find(&table->rows, (uint32_t)offset, &rule) ||
+        table->rules[rule].kind == RULE_NONE || !key_index_find(&table->functions, (uint32_t)offset, &start))
         return 0;
-
-    size_t n = key_index_count(&table->function_index, (uint32_t)offset);
-    return n ? table->header.base + table->functions[n - 1] : 0;
+    return table->header.base + start;
 }
 
 const Rule *unwind_table_rule(UnwindTable *table, uint64_t address) {
@@ -225,10 +184,9 @@ const Rule *unwind_table_rule(UnwindTable *table, uint64_t address) {
 
     TableRow *slot = &table->cache[(offset ^ offset >> 11) & (table->n_cache_slots - 1)];
     if (slot->start != offset + 1) {
-        const TableRow *row = table_find_row(table, offset);
-        if (!row)
+        if (!key_index_find(&table->rows, (uint32_t)offset, &slot->rule))
             return &no_rule;
-        *slot = (TableRow){.start = (uint32_t)offset + 1, .rule = row->rule};
+        slot->start = (uint32_t)offset + 1;
     }
     return &table->rules[slot->rule];
 }

@@ -1,4 +1,4 @@
-unit_sources += files('test-expression.c', 'test-live.c', 'self.c', 'test-table.c', 'test-walk.c')
+unit_sources += files('test-expression.c', 'test-key-index.c', 'test-live.c', 'self.c', 'test-table.c', 'test-walk.c')
 unit_sources += files('test-step-@0@.c'.format(host_machine.cpu_family()))
 unit_deps += [unwind_dep, cfi_dep, cc.find_library('dl')]
 

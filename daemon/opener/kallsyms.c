@@ -65,8 +65,8 @@ static int parse_symbols(char *text, EntryVec *entries, KernelTableHeader *heade
     return entries->n ? 0 : -EACCES;
 }
 
-/* Of several names for one address, the first is shown: a function rather than a section's bound, and the one
- * with the fewest leading underscores. */
+/* Of several names for one address, the lowest is shown: a function rather than a section's bound, and the
+ * one with the fewest leading underscores. */
 static int rank(const Entry *entry) {
     bool is_bound = endswith(entry->name, "text_start") || endswith(entry->name, "text_end") ||
                     endswith(entry->name, "_stext");
@@ -74,10 +74,24 @@ static int rank(const Entry *entry) {
     return !entry->is_function * 1000 + is_bound * 100 + (int)strspn(entry->name, "_");
 }
 
-static int compare_entries(const void *left, const void *right) {
-    const Entry *a = left, *b = right;
+static bool is_preferred(const Entry *a, const Entry *b) {
+    return (COMPARE(rank(a), rank(b)) ?: strcmp(a->name, b->name)) < 0;
+}
 
-    return COMPARE(a->address, b->address) ?: COMPARE(rank(a), rank(b)) ?: strcmp(a->name, b->name);
+static int compare_addresses(const void *a, const void *b) {
+    return COMPARE(((const Entry *)a)->address, ((const Entry *)b)->address);
+}
+
+/* The kernel's own come first and in order, so most entries are in their places already. */
+static void sort_entries(EntryVec *entries) {
+    size_t n_placed = 1;
+
+    while (n_placed < entries->n && entries->items[n_placed - 1].address <= entries->items[n_placed].address)
+        n_placed++;
+    for (size_t i = n_placed; i < entries->n; i++)
+        while (n_placed && entries->items[n_placed - 1].address > entries->items[i].address)
+            n_placed--;
+    qsort(entries->items + n_placed, entries->n - n_placed, sizeof(Entry), compare_addresses);
 }
 
 static uint64_t bound_of(const Entry *entry, const KernelTableHeader *header, const ModuleVec *modules) {
@@ -96,10 +110,12 @@ static int write_table(const EntryVec *entries, const ModuleVec *modules, Kernel
     buffer_put(reply, header, sizeof(*header));
     for (size_t i = 0, next; i < entries->n; i = next) {
         const Entry *entry = &entries->items[i];
-        uint64_t end = bound_of(entry, header, modules);
 
-        for (next = i + 1; next < entries->n && entries->items[next].address == entry->address;)
-            next++;
+        for (next = i + 1; next < entries->n && entries->items[next].address == entry->address; next++)
+            if (is_preferred(&entries->items[next], entry))
+                entry = &entries->items[next];
+
+        uint64_t end = bound_of(entry, header, modules);
         if (next < entries->n)
             end = MIN(end, entries->items[next].address);
         if (!entry->is_function || end <= entry->address)
@@ -138,6 +154,6 @@ int opener_kernel_symbols(void *userdata, HelperCall *call) {
     r = parse_symbols(symbols_text.bytes, &entries, &header);
     if (r < 0)
         return r;
-    VEC_SORT(&entries, compare_entries);
+    sort_entries(&entries);
     return write_table(&entries, &modules, &header, &call->reply);
 }

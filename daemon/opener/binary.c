@@ -147,6 +147,23 @@ int binary_open(const OpenRequest *request, const char *path, FileInfo *ret) {
     return request->map.inode ? open_mapped_file(request, path, ret) : open_vdso(ret);
 }
 
+bool binary_is_still(const OpenRequest *request, const FileInfo *held) {
+    const ScannedMap *map = &request->map;
+    struct stat status;
+    char path[80];
+
+    if (!map->inode)
+        return !held->inode;
+
+    snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, request->lineage.tids[0],
+             map->start, map->end);
+    if (map->device != held->device || map->inode != held->inode || stat(path, &status) < 0)
+        return false;
+
+    FileInfo info = file_info_of(&status);
+    return memcmp(&info, held, sizeof(info)) == 0 && !was_rewritten(&info, request);
+}
+
 int opener_check(void *userdata, HelperCall *call) {
     _cleanup_(fd_set_deinit) FdSet files = {};
     struct stat status;

@@ -36,13 +36,20 @@ Author author_of_both(Author a, Author b) {
     return unique_author(a, ~b);
 }
 
-static Author author_of(const struct stat *status, const struct statfs *system, uint32_t account) {
-    /* A FUSE server makes up owners, inodes and times, and the next mount reuses its device. */
-    if (system->f_type == FUSE_SUPER_MAGIC)
-        return UINT64_C(1) << 63 | (uint64_t)(minor(status->st_dev) & 0xfffff) << 32 | account;
-    if ((status->st_mode & S_IWOTH) || ((status->st_mode & S_IWGRP) && status->st_gid != 0))
-        return unique_author(status->st_dev, status->st_ino);
-    return status->st_uid;
+/* A FUSE server makes up owners, inodes and times, and the next mount reuses its device. */
+static Author author_on_fuse(const struct stat *status, uint32_t account) {
+    return UINT64_C(1) << 63 | (uint64_t)(minor(status->st_dev) & 0xfffff) << 32 | account;
+}
+
+FileInfo file_info_of(const struct stat *status) {
+    bool is_shared = (status->st_mode & S_IWOTH) || ((status->st_mode & S_IWGRP) && status->st_gid != 0);
+
+    return (FileInfo){status->st_dev,
+                      status->st_ino,
+                      timespec_to_ns(status->st_ctim),
+                      timespec_to_ns(status->st_mtim),
+                      (uint64_t)status->st_size,
+                      is_shared ? unique_author(status->st_dev, status->st_ino) : status->st_uid};
 }
 
 int path_reopen(int path_fd, uint32_t account, FileInfo *ret) {
@@ -62,11 +69,8 @@ int path_reopen(int path_fd, uint32_t account, FileInfo *ret) {
     if (fd < 0)
         return -errno;
 
-    *ret = (FileInfo){status.st_dev,
-                      status.st_ino,
-                      timespec_to_ns(status.st_ctim),
-                      timespec_to_ns(status.st_mtim),
-                      (uint64_t)status.st_size,
-                      author_of(&status, &system, account)};
+    *ret = file_info_of(&status);
+    if (system.f_type == FUSE_SUPER_MAGIC)
+        ret->author = author_on_fuse(&status, account);
     return fd;
 }

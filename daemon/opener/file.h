@@ -2,6 +2,8 @@
  * and opened for reading only once it is known to be regular. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "daemon/helper/opener-protocol.h"
 
 /* Resolves a path as a process with this root would, and never leaves that root. Returns an O_PATH
@@ -10,6 +12,9 @@ int path_open_in_root(int root_fd, const char *path);
 
 /* For a worker that has to hold files of both: it will hold no others. */
 Author author_of_both(Author a, Author b);
+
+/* Its author is right unless it is on FUSE. */
+FileInfo file_info_of(const struct stat *status);
 
 /* Returns a readable descriptor for an O_PATH one. `account` is the user on whose behalf it is opened. */
 int path_reopen(int path_fd, uint32_t account, FileInfo *ret);

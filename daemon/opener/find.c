@@ -27,21 +27,32 @@ static bool is_same_file(const FileInfo *a, const FileInfo *b) {
     return a->device == b->device && a->inode == b->inode;
 }
 
+static bool is_new(const Findings *findings, const FileInfo *info, const FileInfo *avoid) {
+    for (size_t i = 0; i < findings->files.n; i++)
+        if (is_same_file(info, &findings->infos[i]))
+            return false;
+    return !avoid || !is_same_file(info, avoid);
+}
+
 /* Returns whether the path leads to a file that is permitted, new, not the one to avoid, and recent enough.
  */
 static bool try_path(Findings *findings, int root_fd, const char *path, const FileInfo *avoid,
                      uint64_t since_ns) {
+    _cleanup_(closep) int path_fd =
+        findings->files.n < CHANNEL_FDS_MAX ? path_open_in_root(root_fd, path) : -1;
     Author author = findings->author;
-    FileInfo info;
-    _cleanup_(closep) int fd = findings->files.n < CHANNEL_FDS_MAX
+    struct stat status;
+
+    if (path_fd < 0 || fstat(path_fd, &status) < 0)
+        return false;
+
+    /* Most debug files are found twice, and judging one takes two changes of credentials. */
+    FileInfo info = file_info_of(&status);
+    _cleanup_(closep) int fd = is_new(findings, &info, avoid)
                                    ? side_file_open(root_fd, path, findings->lineage, &author, &info)
                                    : -1;
-
-    if (fd < 0 || (avoid && is_same_file(&info, avoid)) || info.change_ns < since_ns)
+    if (fd < 0 || !is_new(findings, &info, avoid) || info.change_ns < since_ns)
         return false;
-    for (size_t i = 0; i < findings->files.n; i++)
-        if (is_same_file(&info, &findings->infos[i]))
-            return false;
 
     findings->author = author;
     findings->infos[findings->files.n] = info;
@@ -113,6 +124,21 @@ static Cursor take_sized(Cursor *cursor) {
     return cursor_of(bytes, bytes ? size : 0);
 }
 
+static int retrace_open(const OpenRequest *request, const char *path, const FileInfo *expected,
+                        HelperCall *call, bool wants_files) {
+    FileInfo info;
+
+    if (!wants_files && binary_is_still(request, expected))
+        return 0;
+
+    _cleanup_(closep) int fd = binary_open(request, path, &info);
+    if (fd < 0)
+        return fd;
+    if (memcmp(&info, expected, sizeof(info)) != 0)
+        return -ESTALE;
+    return wants_files ? reply_with_parcel(call, &(FdSet){{fd}, 1}) : 0;
+}
+
 static int retrace_find(const View *view, HelperCall *call, bool wants_files) {
     _cleanup_(fd_set_deinit) FdSet files = {};
     _cleanup_(buffer_deinit) Buffer reply = {};
@@ -131,21 +157,18 @@ static int retrace_find(const View *view, HelperCall *call, bool wants_files) {
  * tried until those have proved to be this process's too. */
 int opener_retrace(void *userdata, HelperCall *call) {
     OpenRequest request;
-    FileInfo expected, info;
+    FileInfo expected;
 
     cursor_read(&call->request, &request, sizeof(request));
     const char *path = cursor_string(&call->request);
     bool wants_files = cursor_u8(&call->request);
     cursor_read(&call->request, &expected, sizeof(expected));
 
-    _cleanup_(closep) int fd = binary_open(&request, path, &info);
-    if (fd < 0)
-        return fd;
-    if (memcmp(&info, &expected, sizeof(info)) != 0)
-        return -ESTALE;
+    int r = retrace_open(&request, path, &expected, call, wants_files);
+    if (r < 0)
+        return r;
 
     _cleanup_(view_deinit) View view = view_of(&request.lineage);
-    int r = wants_files ? reply_with_parcel(call, &(FdSet){{fd}, 1}) : 0;
     while (r >= 0 && call->request.left)
         r = retrace_find(&view, call, wants_files);
     return r;

@@ -6,8 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "base/macro.h"
 #include "daemon/opener/file.h"
-#include "daemon/opener/procfs.h"
 #include "daemon/opener/side-file.h"
 
 #define NOBODY 65534
@@ -19,9 +19,10 @@ int lineage_open_root(const Lineage *lineage) {
     int fd = -1;
 
     for (size_t i = 0; fd < 0 && i < n && lineage->tids[i]; i++) {
-        _cleanup_(closep) int dir_fd = procfs_open(lineage->tids[i]);
-        if (dir_fd >= 0)
-            fd = openat(dir_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        char path[32];
+
+        snprintf(path, sizeof(path), "/proc/%u/root", lineage->tids[i]);
+        fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     }
     if (fd < 0 && !lineage->n_contained)
         fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -58,7 +58,7 @@ static void overwrite(const char *path, const char *source) {
     check_ok(run(ROOT, "/bin/sh", "-ec", text_of("cat %s >%s", source, path)));
 }
 
-/* The second run retraces the first one's trail, while the first session makes the module hold the file. */
+/* The second run retraces the first one's trail, while the first session keeps that module in use. */
 TEST_BOTH(files, binary_rewritten_in_place_is_not_taken_for_the_one_that_is_held) {
     const char *path = workload_install_renamed("app", "work_older");
     Workload *old = workload_start_program(ALICE, path, "plain", RUN_MS);

@@ -252,9 +252,10 @@ static int start_census(Scanner *scanner) {
 
 static void on_tick(int fd, short what, void *userdata) {
     Scanner *scanner = userdata;
-    uint64_t now_ns = collector_drain(scanner->collector);
+    uint64_t now_ns = monotonic_ns();
 
-    model_expire(scanner->model, now_ns);
+    /* A drain costs much the same however few records it finds, so it is left to the collector's tick. */
+    model_expire(scanner->model, scanner->collector->drained_ns);
     if (scanner->census)
         return;
 

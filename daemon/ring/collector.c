@@ -34,6 +34,7 @@ uint64_t collector_drain(Collector *collector) {
                 collector->userdata,
                 &(Record){.type = RECORD_SAMPLES_LOST, .time_ns = now_ns, .loss = {n, UINT64_C(1) << lane}});
     }
+    collector->drained_ns = now_ns;
     return now_ns;
 }
 

@@ -22,6 +22,7 @@ typedef struct Collector {
     int cpu_error; /* why some online CPU is not sampled, or 0; the collector keeps trying */
     Lane lanes[LANES_MAX];
     struct event *tick;
+    uint64_t drained_ns; /* what collector_drain() returned last */
     char sampler_reason[160];
     RecordSink *sink;
     void *userdata;

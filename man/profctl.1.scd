@@ -110,7 +110,8 @@ truncated ones as a share.
 
 *list* [*--json*]
 	List your sessions, or as an administrator everyone's. The JSON is an array
-	of *Session* objects, as in *profd-protocol*(7).
+	of *Session* objects, as in *profd-protocol*(7). For an event such as
+	*page-faults*, _SAMPLES_ and _TRUNCATED_ count events.
 
 *events* [*--json*]
 	List what *--event* takes, whether this host can sample it, and if not, why.

@@ -2,91 +2,33 @@
 #include "client/format/blame.h"
 #include "base/text.h"
 
-/* A name that ends in a star stands for all that start like it. */
-static const char *const scheduler_functions[] = {
-    "__schedule",
-    "schedule*",
-    "io_schedule*",
-    "preempt_schedule*",
-    "__cond_resched*",
-    "finish_task_switch*",
-    "__switch_to*",
-    "context_switch",
-    "__perf_event_task_*",
-    "perf_event_task_*",
-    "__perf_sw_event*",
-    "___perf_sw_event",
-    NULL,
-};
+/* Each name is followed by a space. One that ends in a star stands for all that start like it. */
+static const char scheduler_functions[] =
+    "__schedule schedule* io_schedule* preempt_schedule* __cond_resched* finish_task_switch* __switch_to* "
+    "context_switch __perf_event_task_* perf_event_task_* __perf_sw_event* ___perf_sw_event ";
 
-static const char *const system_files[] = {
-    "libc.so*", "libc-2*",  "libpthread*",   "librt.so*",  "librt-2*",  "ld-linux*",
-    "ld-2*",    "ld-musl*", "libstdc++.so*", "libc++.so*", "libgcc_s*", "libgomp*",
-    "libstd-*", "[vdso]*",  "[kernel]*",     NULL,
-};
+static const char system_files[] =
+    "libc.so* libc-2* libpthread* librt.so* librt-2* ld-linux* ld-2* ld-musl* libstdc++.so* libc++.so* "
+    "libgcc_s* libgomp* libstd-* [vdso]* [kernel]* ";
 
-static const char *const system_functions[] = {
+static const char system_functions[] =
     /* C, linked statically or inlined by _FORTIFY_SOURCE. */
-    "__*",
-    "_IO_*",
-    "_start",
-    "start_thread",
-    "clone",
-    "clone3",
-    "pthread_*",
-    "sem_wait",
-    "sem_timedwait",
-    "futex_wait",
-    "lll_*",
-    "syscall",
-    "sleep",
-    "usleep",
-    "nanosleep",
-    "clock_nanosleep",
-    "pause",
-    "read",
-    "pread",
-    "pread64",
-    "write",
-    "fread",
-    "fgets",
-    "recv",
-    "recvfrom",
-    "recvmsg",
-    "accept",
-    "accept4",
-    "open",
-    "open64",
-    "poll",
-    "ppoll",
-    "select",
-    "pselect",
-    "epoll_wait",
-    "epoll_pwait",
-    "wait4",
-    "waitpid",
+    "__* _IO_* _start start_thread clone clone3 syscall pthread_* sem_wait sem_timedwait futex_wait lll_* "
+    "sleep usleep nanosleep clock_nanosleep pause sigsuspend sigtimedwait wait4 waitpid mmap mmap64 munmap "
+    "open open64 read pread pread64 write pwrite pwrite64 fread fgets fsync fdatasync flock "
+    "accept accept4 connect recv recvfrom recvmsg send sendto sendmsg "
+    "poll ppoll select pselect epoll_wait epoll_pwait "
     /* C++ and Rust. */
-    "std::*",
-    "core::*",
-    "<std::*",
-    "<&std::*",
-    "<core::*",
+    "std::* core::* <std::* <&std::* <core::* "
     /* Go. */
-    "runtime.*",
-    "runtime/internal/*",
-    "internal/*",
-    "syscall.*",
-    "sync.*",
-    "time.Sleep",
-    "os.(*File).*",
-    NULL,
-};
+    "runtime.* runtime/internal/* internal/* syscall.* sync.* time.Sleep os.(*File).* ";
 
-static bool is_among(const char *name, const char *const *patterns) {
-    for (; *patterns; patterns++) {
-        size_t size = strlen(*patterns);
+static bool is_among(const char *name, const char *patterns) {
+    for (const char *end; (end = strchr(patterns, ' ')); patterns = end + 1) {
+        bool is_prefix = end[-1] == '*';
+        size_t size = (size_t)(end - patterns) - is_prefix;
 
-        if ((*patterns)[size - 1] == '*' ? strncmp(name, *patterns, size - 1) == 0 : streq(name, *patterns))
+        if (*name == *patterns && strncmp(name, patterns, size) == 0 && (is_prefix || !name[size]))
             return true;
     }
     return false;

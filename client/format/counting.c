@@ -43,27 +43,40 @@ static bool has_waiting_stack(const Profile *profile) {
     return false;
 }
 
+Counting counting_for(Event event) {
+    const EventInfo *info = &event_infos[event];
+
+    return (Counting){
+        .event = info,
+        .has_states = info->has_states,
+        .has_only_waits = event == EVENT_CONTEXT_SWITCHES,
+        .of_events = info->kind == EVENT_KIND_SOFTWARE || info->kind == EVENT_KIND_HARDWARE,
+        .singular = wordings[event].singular,
+        .plural = info->noun,
+        .heading = wordings[event].heading,
+        .quantity = info->kind == EVENT_KIND_TIME ? "time" : "count",
+        .time_name = wordings[event].time_name,
+    };
+}
+
 Counting counting_of(const Profile *profile) {
     const char *name = profile_string(profile, profile->info.event);
     /* That is what pprof calls it. */
     int known = streq(name, "cpu") ? EVENT_CPU_CLOCK : event_from_name(name);
-    Event like = known >= 0 ? (Event)known : has_waiting_stack(profile) ? EVENT_WALL_CLOCK : EVENT_CPU_CLOCK;
-    const EventInfo *event = &event_infos[like];
-    bool is_countable = event->kind == EVENT_KIND_SOFTWARE || event->kind == EVENT_KIND_HARDWARE;
-    /* Other tools count the samples of an event, and give the events in each as the period. */
-    Event counted = is_countable && profile->info.period > 1 ? EVENT_CPU_CLOCK : like;
+    Counting counting = counting_for(known >= 0                   ? (Event)known
+                                     : has_waiting_stack(profile) ? EVENT_WALL_CLOCK
+                                                                  : EVENT_CPU_CLOCK);
 
-    return (Counting){
-        .event = known >= 0 ? event : NULL,
-        .has_states = event->has_states,
-        .has_only_waits = like == EVENT_CONTEXT_SWITCHES,
-        .of_events = is_countable && counted == like,
-        .singular = wordings[counted].singular,
-        .plural = event_infos[counted].noun,
-        .heading = wordings[counted].heading,
-        .quantity = event->kind == EVENT_KIND_TIME ? "time" : "count",
-        .time_name = wordings[like].time_name,
-    };
+    if (known < 0)
+        counting.event = NULL;
+    /* Other tools count the samples of an event, and give the events in each as the period. */
+    if (counting.of_events && profile->info.period > 1) {
+        counting.of_events = false;
+        counting.singular = "sample";
+        counting.plural = "samples";
+        counting.heading = "Samples";
+    }
+    return counting;
 }
 
 Phrase counting_phrase(const Counting *counting, uint64_t count) {

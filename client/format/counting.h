@@ -27,6 +27,7 @@ extern const StateInfo state_infos[THREAD_STATE_COUNT];
 /* Returns a ThreadState, or -ENOENT. */
 int state_from_frame(const char *name);
 
+Counting counting_for(Event event);
 Counting counting_of(const Profile *profile);
 /* "3 samples", "1 page fault". */
 Phrase counting_phrase(const Counting *counting, uint64_t count);

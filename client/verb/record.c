@@ -139,13 +139,14 @@ static int start(Recording *recording) {
     return r;
 }
 
-static void show_progress(json_object *session) {
+static void show_progress(json_object *session, const EventInfo *event) {
+    uint64_t count = json_get_u64(session, "samples");
+    Counting counting = counting_for(event ? (Event)(event - event_infos) : EVENT_CPU_CLOCK);
     char line[160];
 
     snprintf(line, sizeof(line), "Recording for %s: %s, %" PRIu64 " lost. Ctrl-C ends it.",
              human_span(json_get_u64(session, "duration_us") / 100000 * 100000).text,
-             human_count(json_get_u64(session, "samples"), "sample", "samples").text,
-             json_get_u64(session, "lost"));
+             counting_phrase(&counting, count).text, json_get_u64(session, "lost"));
     terminal_progress(line);
 }
 
@@ -158,7 +159,7 @@ static int wait_for_end(Recording *recording) {
     recording->is_waiting = true;
     while (r >= 0 && !should_stop(recording) && (r = connection_receive(recording->connection, &reply)) > 0)
         if (shows_progress)
-            show_progress(json_get(reply, "session"));
+            show_progress(json_get(reply, "session"), recording->options->sampling.event);
     recording->is_waiting = false;
     recording->ended_ns = monotonic_ns();
 

@@ -148,7 +148,7 @@ static int retrace_find(const View *view, HelperCall *call, bool wants_files) {
     int r = find_files(view, &request, &reply, &files);
     if (r < 0)
         return r;
-    if (reply.size != expected.left || memcmp(reply.bytes, expected.at, reply.size) != 0)
+    if (!expected.at || reply.size != expected.left || memcmp(reply.bytes, expected.at, reply.size) != 0)
         return -ESTALE;
     return wants_files && files.n ? reply_with_parcel(call, &files) : 0;
 }

@@ -10,22 +10,40 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import bench_compare
+import bench_dwarf
+import bench_forks
+import bench_idle
+import bench_losses
 import bench_query
 import bench_recorder
 import bench_replay
+import bench_scale
+import bench_soak
+import bench_start
+import bench_stop
 import bench_store
+import bench_thread
 from figures import HEADING, Figure
 from rig import BenchError, Rig
 
 BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "compare": bench_compare.run,
-    "cost": bench_compare.run_alone,
+    "thread": bench_thread.run,
+    "stop": bench_stop.run,
+    "start": bench_start.run,
+    "idle": bench_idle.run,
+    "forks": bench_forks.run,
+    "losses": bench_losses.run,
+    "dwarf": bench_dwarf.run,
+    "scale": bench_scale.run,
     "recorder": bench_recorder.run,
     "query": bench_query.run,
     "store": bench_store.run,
     "replay": bench_replay.run,
+    "cost": bench_compare.run_alone,
+    "soak": bench_soak.run,
 }
-ONLY_BY_NAME = ["cost"]
+ONLY_BY_NAME = ["cost", "soak"]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -99,6 +99,11 @@ class Daemon:
     def status(self) -> Any:
         return self.call("GetStatus")["status"]
 
+    def session(self) -> Any:
+        """The only one."""
+        [session] = self.call("List")["sessions"]
+        return session
+
     def await_seeded(self) -> None:
         wait_until(lambda: self.status()["model"]["seeded"], "the daemon to read /proc", interval=0.01)
 

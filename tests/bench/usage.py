@@ -81,3 +81,12 @@ def memory(pid: int) -> Memory:
                 total.rss += field(mapping, "Rss") * KIB
         total.kernel += sum(field(read(info), "memlock") for info in list_directory(f"/proc/{member}/fdinfo"))
     return total
+
+
+def anonymous_bytes(pid: int) -> int:
+    """Of this process alone: its heap and stacks."""
+    return field(read(Path(f"/proc/{pid}/smaps_rollup")), "Anonymous") * KIB
+
+
+def count_descriptors(pid: int) -> int:
+    return sum(len(list_directory(f"/proc/{member}/fd")) for member in tree(pid))

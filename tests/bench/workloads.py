@@ -9,6 +9,7 @@ from pathlib import Path
 import usage
 from rig import NOBODY, Rig, running, wait_until
 
+LOAD = Path(__file__).resolve().parent / "load"
 PROGRAMS = {
     "cc1plus": ["sh", "-c", "while g++ -O2 -S -o /dev/null templates.cc; do :; done"],
     "python3": ["python3", "documents.py"],
@@ -27,7 +28,7 @@ def started(rig: Rig, argv: list[str]) -> Iterator[int]:
     directory = rig.directory / "load"
 
     if not directory.exists():
-        shutil.copytree(Path(__file__).parent / "load", directory)
+        shutil.copytree(LOAD, directory)
         for path in directory, *directory.iterdir():
             os.chown(path, NOBODY, NOBODY)
     with ExitStack() as stack:
@@ -57,3 +58,12 @@ def busy_host(rig: Rig) -> Iterator[None]:
         for name in list(PROGRAMS) * math.ceil((os.cpu_count() or 1) / len(PROGRAMS)):
             stack.enter_context(workload(rig, name))
         yield
+
+
+@contextmanager
+def subject(rig: Rig, kind: str, n: int) -> Iterator[int]:
+    """Yields its pid once it has made that many processes, mappings or stacks."""
+    with running([rig.build / "tests/bench/subject", kind, str(n)], rig.directory) as process:
+        wait_until(lambda: process.poll() is not None or (rig.directory / "subject.log").read_text() == "ready\n",
+                   f"{n} {kind}", interval=0.02)
+        yield process.pid

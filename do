@@ -59,7 +59,7 @@ Usage: ./do TASK [ARGUMENT...]
   vm [GUEST...]     Run tests in virtual machines (default: in all). 'native' installs the package; 'foreign' is
                     the other architecture
   bench [--brief] [NAME...]
-                    Run the benchmarks (default: all), and print each figure beside its target
+                    Run the benchmarks (default: all but cost and soak), and print each figure beside its target
   fuzz [SECONDS [TARGET...]]
                     Run each fuzz target that long (default: 600); 'brief' is a short run with a fixed seed
 END

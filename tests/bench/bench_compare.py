@@ -88,7 +88,7 @@ def run_samply(samply: str, rig: Rig, meter: Meter, pid: int) -> int:
 def find_rivals(rig: Rig) -> dict[str, Profiler]:
     rivals: dict[str, Profiler] = {}
 
-    if samply := shutil.which("samply") or shutil.which(rig.build.parent / "build-samply/bin/samply"):
+    if samply := shutil.which("samply") or shutil.which("samply", path=rig.build.parent / "build-samply/bin"):
         rivals[SAMPLY] = partial(run_samply, samply)
     else:
         print_skipped("samply, and the targets that are shares of it", "not installed")

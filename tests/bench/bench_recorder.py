@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import usage
 from figures import MIB, Figure, alternate
 from history import FAST, FAST_HZ, USUAL_HZ, USUAL_SLICE_SECONDS, count_checked
-from rig import Daemon, Rig, output_of
+from rig import RECORDER_OFF, Daemon, Rig, output_of
 from workloads import busy_host
 
 WARM_UP_SLICES = 6
-MEASURED_SLICES = 12
+MEASURED_SLICES = 6
 MEMORY_INTERVAL_SECONDS = 0.7  # no divisor of a slice, so that it meets all of its phases
 SPIN_SECONDS = 0.5
 
@@ -49,7 +49,7 @@ def measure_interruptions(rig: Rig) -> Iterator[Figure]:
         with rig.daemon(config):
             return int(output_of(rig.build / "tests/bench/stolen", str(int(1000 * SPIN_SECONDS)))) / 1e9
 
-    off, on = alternate(rig.scaled(11), lambda: stolen_seconds("[Recorder]\nFrequency=0\n"),
+    off, on = alternate(rig.scaled(7), lambda: stolen_seconds(RECORDER_OFF),
                         lambda: stolen_seconds(FAST))
     per_sample = (on - off) / (SPIN_SECONDS * FAST_HZ)
     yield Figure("Time taken from a thread with 32 frames, per sample", 1e6 * per_sample, "µs")

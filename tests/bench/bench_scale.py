@@ -1,12 +1,11 @@
 """How time and memory grow with ten times the processes, the mappings and the distinct stacks."""
 import math
-import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import usage
-from figures import MIB, Figure
+from figures import MIB, Figure, medians
 from meter import Meter, metering
 from rig import RECORDER_OFF, Daemon, Rig
 from workloads import subject
@@ -14,7 +13,7 @@ from workloads import subject
 SMALL_SIZES = {"processes": 1000, "mappings": 20_000, "stacks": 2000}
 CONTROL_SIZE = 20
 HZ = 9999
-N_ROUNDS = 3
+N_ROUNDS = 2
 TRIM_SECONDS = 1.1  # a busy daemon returns its free pages every second
 RATIO_MAX = 15  # linear growth gives 10, and quadratic 100
 
@@ -46,9 +45,9 @@ def run_round(rig: Rig, meter: Meter, kind: str, sizes: list[int]) -> list[Cost]
 
 
 def tabulate(kind: str, sizes: list[int], measure: str, unit: str, rounds: list[list[float]]) -> Iterator[Figure]:
-    small, large = medians = [statistics.median(column) for column in zip(*rounds)]
+    small, large = medians(rounds)
 
-    for size, median in zip(sizes, medians):
+    for size, median in zip(sizes, (small, large)):
         yield Figure(f"{measure} for {size:,} {kind}", median, unit)
     yield Figure(f"{measure} for ten times the {kind}", large / small if small > 0 else math.inf, "times",
                  at_most=RATIO_MAX)

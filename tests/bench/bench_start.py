@@ -1,9 +1,8 @@
 """How soon a daemon with the default settings is of use, on a host with 5,000 processes."""
-import statistics
 import time
 from collections.abc import Iterator
 
-from figures import Figure
+from figures import Figure, medians
 from rig import Rig
 from workloads import subject
 
@@ -27,7 +26,7 @@ def run(rig: Rig) -> Iterator[Figure]:
     with subject(rig, "processes", N_PROCESSES) as pid:
         rounds = [time_start(rig, pid) for _ in range(rig.scaled(N_ROUNDS))]
 
-    answered, sampling, seeded = map(statistics.median, zip(*rounds))
+    answered, sampling, seeded = medians(rounds)
     yield Figure(f"Start to first answer, with {N_PROCESSES:,} processes", answered, "ms", at_most=100)
     yield Figure("Until a session samples", sampling, "ms")
     yield Figure("Until all processes have been read", seeded, "ms")

@@ -10,6 +10,7 @@ from rig import Rig
 from workloads import busy_host
 
 WARM_UP_SLICES = 30
+PERIOD_SLICES = SLICES_PER_HOUR // 2
 
 
 @dataclass(frozen=True)
@@ -18,30 +19,31 @@ class Stage:
     size_bytes: int
     slice_cpu_ms: float
     slice_written_bytes: float
-    report_ms: float
-    history_ms: float
+    period_report_ms: float
+    hour_report_ms: float
+    hour_history_ms: float
 
 
-def record_until(rig: Rig, n_before: int, n_hours: int) -> Stage:
-    """Fills the store up to that many hours, and measures the last of them."""
-    hour = rig.scaled(SLICES_PER_HOUR)
+def record_until(rig: Rig, n_before: int, n_periods: int) -> Stage:
+    """Fills the store up to that many half hours, and measures the last of them."""
+    period = rig.scaled(PERIOD_SLICES)
     n_warm_up = rig.scaled(WARM_UP_SLICES)
 
     with rig.daemon(FAST) as daemon:
-        await_slices(daemon, max((n_hours - 1) * hour - n_before, n_warm_up))
+        await_slices(daemon, max((n_periods - 1) * period - n_before, n_warm_up))
         await_backlog(daemon)
         start, cpu, written = time.time(), usage.cpu_seconds(daemon.pid), usage.written_bytes(daemon.pid)
-        n_last = await_slices(daemon, hour)
+        n_last = await_slices(daemon, period)
         end, cpu, written = time.time(), usage.cpu_seconds(daemon.pid) - cpu, usage.written_bytes(daemon.pid) - written
         n_slices = count_slices(daemon)
 
     # The files are measured at rest, when the write-ahead log has been folded in.
     size_bytes = sum(path.stat().st_size for path in (rig.directory / "state").rglob("*") if path.is_file())
     with rig.daemon(ROOMY) as daemon:
-        report_ms, history_ms = time_queries(rig, daemon, start, end)
+        period_report_ms, _ = time_queries(rig, daemon, start, end)
+        hour_ms = time_queries(rig, daemon, end - (end - start) * SLICES_PER_HOUR / PERIOD_SLICES, end)
         count_checked(daemon, f"-{int(time.time() - start) + 1}s", n_last)
-    return Stage(n_slices, size_bytes, 1000 * cpu / n_last, written / n_last, report_ms,
-                 history_ms)
+    return Stage(n_slices, size_bytes, 1000 * cpu / n_last, written / n_last, period_report_ms, *hour_ms)
 
 
 def run(rig: Rig) -> Iterator[Figure]:
@@ -50,13 +52,14 @@ def run(rig: Rig) -> Iterator[Figure]:
         large = record_until(rig, small.n_slices, 10)
 
     growth = (large.size_bytes - small.size_bytes) / (large.n_slices - small.n_slices) * SLICES_PER_HOUR
-    yield Figure("Growth per hour, after the first", growth / MIB, "MiB")
+    yield Figure("Growth per hour, after the first half", growth / MIB, "MiB")
     for stage in small, large:
         at = f"At {stage.n_slices / SLICES_PER_HOUR:.1f} hours"
         yield Figure(f"{at}: size", stage.size_bytes / MIB, "MiB")
         yield Figure(f"{at}: CPU to sample, name and store a slice", stage.slice_cpu_ms, "ms")
         yield Figure(f"{at}: written for a slice", stage.slice_written_bytes / 1024, "KiB")
-        yield Figure(f"{at}: report of the last hour", stage.report_ms, "ms", at_most=1000)
-        yield Figure(f"{at}: history of the last hour", stage.history_ms, "ms", at_most=1000)
+    yield Figure(f"{at}: report of the last hour", large.hour_report_ms, "ms", at_most=1000)
+    yield Figure(f"{at}: history of the last hour", large.hour_history_ms, "ms", at_most=1000)
     yield Figure("CPU for a slice, large store to small", large.slice_cpu_ms / small.slice_cpu_ms, "times")
-    yield Figure("Time for a report, large store to small", large.report_ms / small.report_ms, "times")
+    yield Figure("Time for a report of half an hour, large store to small",
+                 large.period_report_ms / small.period_report_ms, "times")

@@ -1,7 +1,7 @@
 """What a benchmark yields, and how to get a figure that holds on a noisy machine."""
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 MIB = 1 << 20
@@ -47,7 +47,11 @@ def seconds_of(action: Callable[[], object]) -> float:
     return time.monotonic() - start
 
 
+def medians(rounds: Iterable[Sequence[float]]) -> list[float]:
+    """Of the first figures of all rounds, of the second ones, and so on."""
+    return [statistics.median(column) for column in zip(*rounds)]
+
+
 def alternate(n_rounds: int, *contenders: Callable[[], float]) -> list[float]:
     """Each contender's median. They take turns, so that a drift in the machine's speed hits all alike."""
-    rounds = [[contender() for contender in contenders] for _ in range(n_rounds)]
-    return [statistics.median(column) for column in zip(*rounds)]
+    return medians([contender() for contender in contenders] for _ in range(n_rounds))

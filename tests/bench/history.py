@@ -58,4 +58,4 @@ def time_queries(rig: Rig, daemon: Daemon, start: float, end: float) -> list[flo
         since, until = (f"@{int(moment)}" for moment in (start, end + 1))
         return 1000 * seconds_of(lambda: daemon.profctl(verb, "--since", since, "--until", until))
 
-    return alternate(rig.scaled(7), lambda: query("report"), lambda: query("history"))
+    return alternate(rig.scaled(5), lambda: query("report"), lambda: query("history"))

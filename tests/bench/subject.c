@@ -1,6 +1,8 @@
 /* subject KIND N: makes N of something for the daemon to keep track of. Then it says "ready" on stderr, and
- * sleeps with all that it has made until its process group is killed. Only "execs" exits instead. */
+ * sleeps with all that it has made until SIGTERM, which it passes on to the group that it leads. Only "execs"
+ * exits instead. */
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -107,6 +109,22 @@ static void run_execs(uint32_t n) {
     exit(EXIT_SUCCESS);
 }
 
+/* Thousands of children take a while to end, which must not fall into the next measurement. */
+static int linger(void) {
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    fputs("ready\n", stderr);
+    while (sigwaitinfo(&signals, NULL) < 0)
+        continue;
+    killpg(getpid(), SIGTERM);
+    while (wait(NULL) > 0)
+        continue;
+    return EXIT_SUCCESS;
+}
+
 static const struct {
     const char *name;
     void (*make)(uint32_t n);
@@ -120,11 +138,10 @@ static const struct {
 int main(int argc, char **argv) {
     uint32_t n;
 
-    for (size_t i = 0; argc == 3 && i < sizeof kinds / sizeof kinds[0]; i++)
+    for (size_t i = 0; argc == 3 && i < ELEMENTSOF(kinds); i++)
         if (strcmp(argv[1], kinds[i].name) == 0 && parse_u32(argv[2], 1, 1 << PATH_BITS, &n) >= 0) {
             kinds[i].make(n);
-            fputs("ready\n", stderr);
-            sleep_for_ever();
+            return linger();
         }
     fputs("Usage: subject processes|mappings|stacks|execs N\n", stderr);
     return EXIT_FAILURE;

@@ -91,6 +91,18 @@ struct thread_struct {
     } uw;
 };
 
+struct super_block {
+    unsigned long s_magic;
+};
+
+struct inode {
+    struct super_block *i_sb;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
 struct vm_area_struct {
     unsigned long vm_start, vm_end;
     struct file *vm_file;

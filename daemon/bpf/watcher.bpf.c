@@ -4,6 +4,7 @@
  *
  * Each profd-watcher loads a copy of its own and has one thread, so nothing here is shared. */
 #include <asm-generic/errno-base.h>
+#include <linux/magic.h>
 
 #include "daemon/bpf/stack.bpf.h"
 #include "daemon/bpf/watcher.h"
@@ -44,9 +45,11 @@ Pass pass;
 static Scratch scratch;
 static __u64 probed_address, safe_start, safe_end, is_locked;
 
-/* Reading a page of a file could wait for a server. A private mapping that has been written has its own. */
+/* Reading a page of a file could wait for a server. A private mapping that has been written has pages of its
+ * own, but maybe not this one, so it must not be of a file that a user serves. */
 static long note_mapping(struct task_struct *task, struct vm_area_struct *mapping, void *unused) {
-    if (!mapping->vm_file || mapping->anon_vma) {
+    if (!mapping->vm_file ||
+        (mapping->anon_vma && BPF_CORE_READ(mapping, vm_file, f_inode, i_sb, s_magic) != FUSE_SUPER_MAGIC)) {
         safe_start = mapping->vm_start;
         safe_end = mapping->vm_end;
     }

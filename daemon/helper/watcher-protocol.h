@@ -19,7 +19,8 @@ typedef enum WatcherOperation {
 } WatcherOperation;
 
 typedef struct WatchRequest {
-    uint64_t sequence; /* unless it is one more than the last, no thread is taken to be known */
+    uint64_t sequence;     /* unless it is one more than the last, no thread is taken to be known */
+    uint64_t next_tick_ns; /* from the last reply that arrived; or 0 */
     uint64_t budget_bytes;
     uint32_t frequency;
     uint32_t mode; /* WatchMode */
@@ -29,6 +30,7 @@ typedef struct WatchReply {
     uint64_t n_passes;
     uint64_t n_ticks;  /* that they stand for */
     uint64_t n_missed; /* ticks for which some threads, or all, are not counted */
+    uint64_t next_tick_ns;
 } WatchReply;
 
 /* How long WATCHER_WATCH goes on. A process that is new to a session waits that long to be watched. */

@@ -15,18 +15,19 @@
 typedef struct Watch {
     Attachment attachment;
     Watches *watches;
-    Session *session;
+    Session *session; /* NULL for an orphan */
+    Link orphan_link;
     Charge charge;
     uint64_t key;
     Job *job;
-    uint64_t job_start_ns;
+    bool is_prepared;
     struct event *pause;
     List waiters;
     int error;
     unsigned n_failures;
 
     Roster roster;
-    uint64_t sequence, n_reconfigurations;
+    uint64_t sequence, n_reconfigurations, next_tick_ns;
     IdMap dwells; /* by tid */
 
     /* For a snapshot. */
@@ -50,11 +51,6 @@ int watches_init(Watches *watches, Pipeline *pipeline) {
     return pool_new(pipeline->sessions->loop, &settings, &watches->watchers);
 }
 
-void watches_deinit(Watches *watches) {
-    pool_free(TAKE_PTR(watches->watchers));
-    quota_deinit(&watches->quota);
-}
-
 const char *watches_obstacle(const Watches *watches) {
     return watches->pipeline->sessions->collector->context.bpf
                ? NULL
@@ -71,10 +67,9 @@ static void drop_dwells(IdMap *dwells) {
     idmap_deinit(dwells);
 }
 
-static void release(Attachment *attachment) {
-    Watch *watch = CONTAINER_OF(attachment, Watch, attachment);
-
+static void watch_free(Watch *watch) {
     assert(!watch->waiters.n);
+    list_remove(&watch->watches->orphans, &watch->orphan_link);
     job_cancel(&watch->job);
     if (watch->pause)
         event_free(watch->pause);
@@ -84,11 +79,28 @@ static void release(Attachment *attachment) {
     free(watch);
 }
 
+void watches_deinit(Watches *watches) {
+    LIST_FOREACH(Watch, watch, &watches->orphans, orphan_link)
+        watch_free(watch);
+    pool_free(TAKE_PTR(watches->watchers));
+    quota_deinit(&watches->quota);
+}
+
+/* A watcher that is loading stays charged, or clients that leave at once could have any number loaded. */
+static void release(Attachment *attachment) {
+    Watch *watch = CONTAINER_OF(attachment, Watch, attachment);
+
+    if (watch->job && !watch->is_prepared) {
+        watch->session = NULL;
+        list_append(&watch->watches->orphans, &watch->orphan_link);
+    } else
+        watch_free(watch);
+}
+
 static int submit(Watch *watch, WatcherOperation operation, const Buffer *payload, JobCallback *callback) {
     JobRequest request = {operation, watch->session->viewer->account, watch->key, payload, {}, callback,
                           watch};
 
-    watch->job_start_ns = monotonic_ns();
     return pool_submit(watch->watches->watchers, &request, &watch->job);
 }
 
@@ -102,12 +114,14 @@ static void pause_for(Watch *watch, uint64_t delay_ns) {
 static void fail(Watch *watch, int error) {
     Session *session = watch->session;
 
-    session->watching.missed_ns += monotonic_ns() - watch->job_start_ns;
     watch->sequence++;
+    watch->next_tick_ns = watch->next_tick_ns ?: session->start_ns;
     if (++watch->n_failures < FAILURES_MAX) {
         pause_for(watch, RETRY_NS);
         return;
     }
+    uint64_t now_ns = MIN(monotonic_ns(), session->end_ns);
+    session->watching.missed_ns += now_ns - MIN(now_ns, watch->next_tick_ns);
     session->ended_early = true;
     session_end(session, error == -ETIMEDOUT || error == -EBUSY ? "reading a thread's stack did not return"
                                                                 : "profd-watcher keeps failing");
@@ -227,13 +241,14 @@ static void on_watched(void *userdata, Reply *reply) {
     session->watching.n_passes += counts.n_passes;
     session->watching.n_ticks += counts.n_ticks;
     session->watching.missed_ns += counts.n_missed * (NS_PER_SEC / session->frequency);
+    watch->next_tick_ns = counts.next_tick_ns;
     watch->n_failures = 0;
     watch->n_missing = watch->n_taken = 0;
     watch->is_over_budget = false;
 
-    /* The model must have heard of the code that these stacks are in. */
-    if (reply->payload.left)
-        collector_drain(session->sessions->collector);
+    /* The model must have heard of the code that these stacks are in, and of the execs and forks that
+     * decide who is watched next. */
+    collector_drain(session->sessions->collector);
     take_parts(watch, reply->payload);
 
     if (is_snapshot(watch))
@@ -253,9 +268,10 @@ static int ask_to_watch(Watch *watch) {
     watch->sequence += 1 + (watch->n_reconfigurations != sessions->n_reconfigurations);
     watch->n_reconfigurations = sessions->n_reconfigurations;
 
-    WatchRequest request = {
-        watch->sequence, sessions->config->user_stack_bytes_per_sec / (NS_PER_SEC / WATCH_JOB_NS),
-        is_snapshot(watch) ? 0 : watch->session->frequency, is_snapshot(watch) ? WATCH_ALL : WATCH_WAITING};
+    WatchRequest request = {watch->sequence, watch->next_tick_ns,
+                            sessions->config->user_stack_bytes_per_sec / (NS_PER_SEC / WATCH_JOB_NS),
+                            is_snapshot(watch) ? 0 : watch->session->frequency,
+                            is_snapshot(watch) ? WATCH_ALL : WATCH_WAITING};
     buffer_put(&payload, &request, sizeof(request));
 
     int r = roster_put_pids(&watch->roster, &payload);
@@ -300,8 +316,12 @@ void watch_start(Session *session) {
 static void on_prepared(void *userdata, Reply *reply) {
     Watch *watch = userdata;
 
+    watch->is_prepared = true;
     watch->error = reply->status;
-    waiters_wake(&watch->waiters);
+    if (watch->session)
+        waiters_wake(&watch->waiters);
+    else
+        watch_free(watch);
 }
 
 static int refuse_to_watch(Refusal *refusal, const char *reason) {

@@ -10,6 +10,7 @@ typedef struct Watches {
     Pipeline *pipeline;
     Pool *watchers;
     Quota quota;
+    List orphans; /* their sessions have gone while their watchers load */
     uint64_t n_begun;
 } Watches;
 

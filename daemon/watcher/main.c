@@ -67,11 +67,15 @@ static uint64_t next_pass_ns(const Watcher *watcher, uint64_t period_ns) {
     return watcher->next_tick_ns + (rest_ns + period_ns - 1) / period_ns * period_ns;
 }
 
-static int follow_ticks(Watcher *watcher, uint64_t period_ns, WatchReply *reply, Buffer *out) {
-    uint64_t start_ns = monotonic_ns(), due_ns;
+static int follow_ticks(Watcher *watcher, const WatchRequest *request, WatchReply *reply, Buffer *out) {
+    uint64_t start_ns = monotonic_ns(), period_ns = NS_PER_SEC / request->frequency, due_ns;
     int r = 0;
 
     watcher->next_tick_ns = watcher->next_tick_ns ?: start_ns + period_ns / 2;
+    /* A watcher before this one has died, or a job has failed. */
+    if (request->next_tick_ns && request->next_tick_ns < watcher->next_tick_ns)
+        reply->n_missed = (watcher->next_tick_ns - request->next_tick_ns) / period_ns;
+
     while (r >= 0 && (due_ns = next_pass_ns(watcher, period_ns)) < start_ns + WATCH_JOB_NS) {
         sleep_until(due_ns);
 
@@ -83,6 +87,7 @@ static int follow_ticks(Watcher *watcher, uint64_t period_ns, WatchReply *reply,
     }
     if (!reply->n_passes)
         sleep_until(start_ns + WATCH_JOB_NS / 2);
+    reply->next_tick_ns = watcher->next_tick_ns;
     return r;
 }
 
@@ -106,7 +111,7 @@ static int watch(void *userdata, HelperCall *call) {
 
     buffer_put(&call->reply, &reply, sizeof(reply));
     if (request.frequency)
-        r = follow_ticks(watcher, NS_PER_SEC / request.frequency, &reply, &call->reply);
+        r = follow_ticks(watcher, &request, &reply, &call->reply);
     else {
         sleep_until(watcher->rested_ns);
         r = make_pass(watcher, 1, &reply, &call->reply);

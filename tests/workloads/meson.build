@@ -77,3 +77,10 @@ workloads += executable('turncoat', 'turncoat.c', 'burn.c',
 )
 
 workloads += shared_module('shifted-clock', 'shifted-clock.c', override_options: workload_options)
+
+workloads += executable('waiter', 'waiter.c', 'burn.c',
+  c_args: workload_args,
+  include_directories: top_include,
+  dependencies: dependency('threads'),
+  override_options: workload_options,
+)

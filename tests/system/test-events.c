@@ -1,0 +1,95 @@
+/* Events other than time. Counts are compared with what the program knows, or has had from the kernel. */
+#include "tests/system/harness/harness.h"
+#include "tests/system/harness/waiter.h"
+
+#define N_PAGES 40000
+#define N_RARE 80
+
+/* Returns the figure that the scenario has measured. */
+static double count(const char *event, const char *scenario, unsigned n, const char **ret_id) {
+    Workload *waiter = waiter_start(ALICE, scenario, n);
+    double figure;
+
+    *ret_id = session_start(ALICE, "-e", event, "--pid", waiter->pid);
+    waiter_run(waiter, &figure, 1);
+    return figure;
+}
+
+TEST_BOTH(events, page_faults_show_the_ratio_and_the_number_of_pages) {
+    const char *id;
+    double n_pages = count("page-faults", "pages", N_PAGES, &id);
+    const Folded *folded = session_stop(ALICE, id);
+    double many = (double)folded_matching(folded, FROM_MAIN "work_pages;work_touch_many")->samples,
+           few = (double)folded_matching(folded, FROM_MAIN "work_pages;work_touch_few")->samples;
+
+    check_near("The number of faults", many + few, n_pages, n_pages / 10);
+    check_near("The larger share", 100 * many / (many + few), 75, 3);
+}
+
+TEST_UNDER(bpf, events, context_switches_are_counted_where_the_thread_waits) {
+    const char *id;
+    double n_switches = count("context-switches", "naps", N_RARE, &id);
+    const Folded *folded = session_stop(ALICE, id);
+
+    check_near("The number of switches", (double)folded_matching(folded, FROM_MAIN "work_naps;*")->samples,
+               n_switches, 5);
+}
+
+TEST_UNDER(bpf, events, rare_major_faults_are_counted_exactly) {
+    const char *id;
+    double n_faults = count("major-faults", "cold-file", N_RARE, &id);
+
+    if (n_faults < N_RARE)
+        cr_skip_test("The file system of the temporary directory causes no major faults");
+    check_near("The number of faults",
+               (double)folded_matching(session_stop(ALICE, id), FROM_MAIN "work_cold_file")->samples,
+               n_faults, 0);
+}
+
+static const char *raw_pprof(const char *id) {
+    check_ok(profctl(ALICE, "stop", id, "-o", "out.pb.gz"));
+    return check_ok(run(ALICE, require_program("/usr/bin/go"), "tool", "pprof", "-raw", "out.pb.gz"))->out;
+}
+
+TEST_UNDER(bpf, events, pprof_has_the_unit) {
+    const char *id;
+
+    count("page-faults", "pages", N_RARE, &id);
+    check_contains(raw_pprof(id), "page_faults/count");
+
+    id = session_start(ALICE, "--wall", "--pid", waiter_start(ALICE, "crowd", 1)->pid);
+    session_await_samples(ALICE, id, 1);
+
+    const char *raw = raw_pprof(id);
+    check_contains(raw, "wall/nanoseconds");
+    check_contains(raw, "state:[sleeping]");
+}
+
+static bool host_has(const char *name) {
+    json_object *events =
+        json_get(json_of(text_of("{\"all\":%s}", check_ok(profctl(ALICE, "events", "--json"))->out)), "all");
+
+    for (size_t i = 0; i < json_length(events); i++)
+        if (streq(json_get_string(json_object_array_get_idx(events, i), "name"), name))
+            return json_get_bool(json_object_array_get_idx(events, i), "available");
+    fixture_fail(__FILE__, __LINE__, "%s is not listed", name);
+}
+
+TEST_DAEMON(events, a_missing_counter_is_refused_in_favour_of_cpu_clock) {
+    cr_assert(host_has("page-faults"));
+    if (host_has("cache-misses"))
+        cr_skip_test("This CPU counts cache misses");
+    check_refusal(profctl(ALICE, "start", "--all", "-e", "cache-misses"), 1, "cpu-clock");
+}
+
+TEST_BOTH(events, cycles_have_whole_stacks) {
+    if (!host_has("cycles"))
+        cr_skip_test("This CPU counts no cycles");
+
+    Workload *workload = workload_start(ALICE, "plain", RUN_MS);
+    const char *id = session_start(ALICE, "-e", "cycles", "--pid", workload->pid);
+    uint64_t cpu_us = workload_run(workload);
+
+    /* No CPU is slower than 50 MHz. */
+    check_chain(session_stop(ALICE, id), "work_spin", 50 * cpu_us, PLAIN_CHAIN);
+}

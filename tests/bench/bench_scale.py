@@ -1,5 +1,6 @@
 """How time and memory grow with ten times the processes, the mappings and the distinct stacks."""
 import math
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ def measure(rig: Rig, meter: Meter, daemon: Daemon, kind: str, size: int) -> Cos
     """A session that sees them being made, and its profile."""
     before = meter.seconds_at_rest()
 
-    daemon.call("Start", target={"comms": ["subject"]}, frequency=HZ, user_only=True)
+    daemon.call("Start", target={"pids": [os.getpid()], "comms": ["subject"]}, frequency=HZ, user_only=True)
     with subject(rig, kind, size):
         time.sleep(TRIM_SECONDS)
         heap_bytes = usage.anonymous_bytes(daemon.pid)

@@ -58,12 +58,39 @@ static IndexSlot *slot_of(const Index *index, const AnyVec *rows, const void *ke
     return slot;
 }
 
+static IndexSlot *search(const Index *index, const AnyVec *rows, const void *key, size_t row_size,
+                         size_t key_size, uint32_t *ret_hash) {
+    *ret_hash = (uint32_t)hash_bytes(key, key_size, index->seed);
+    return slot_of(index, rows, key, row_size, key_size, *ret_hash);
+}
+
+/* With a constant size, hashing and comparing take a few instructions each. */
+__attribute__((flatten)) static IndexSlot *find_slot(const Index *index, const AnyVec *rows, const void *key,
+                                                     size_t row_size, size_t key_size, uint32_t *ret_hash) {
+    switch (key_size) {
+    case 8:
+        return search(index, rows, key, row_size, 8, ret_hash);
+    case 16:
+        return search(index, rows, key, row_size, 16, ret_hash);
+    case 24:
+        return search(index, rows, key, row_size, 24, ret_hash);
+    default:
+        return search(index, rows, key, row_size, key_size, ret_hash);
+    }
+}
+
+__attribute__((flatten)) void index_prefetch(const Index *index, uint64_t key) {
+    if (index->n)
+        __builtin_prefetch(first_slot(index, (uint32_t)hash_bytes(&key, sizeof(key), index->seed)));
+}
+
 void *index_find(const Index *index, const AnyVec *rows, const void *key, size_t row_size, size_t key_size) {
+    uint32_t hash;
+
     if (index->n == 0)
         return NULL;
 
-    const IndexSlot *slot =
-        slot_of(index, rows, key, row_size, key_size, (uint32_t)hash_bytes(key, key_size, index->seed));
+    const IndexSlot *slot = find_slot(index, rows, key, row_size, key_size, &hash);
     return slot->id_plus_one ? (char *)rows->items + (slot->id_plus_one - 1) * row_size : NULL;
 }
 
@@ -72,8 +99,8 @@ int index_intern(Index *index, AnyVec *rows, const void *row, size_t row_size, s
     if (make_room(index) < 0)
         return -ENOMEM;
 
-    uint32_t hash = (uint32_t)hash_bytes(row, key_size, index->seed);
-    IndexSlot *slot = slot_of(index, rows, row, row_size, key_size, hash);
+    uint32_t hash;
+    IndexSlot *slot = find_slot(index, rows, row, row_size, key_size, &hash);
     if (slot->id_plus_one) {
         *ret_id = slot->id_plus_one - 1;
         return 0;

@@ -2,6 +2,9 @@
 
 #include "daemon/ring/ring.h"
 
+#define CACHE_LINE_BYTES 64
+#define PREFETCH_BYTES (8 * KIB)
+
 int ring_new(RingKind kind, uint32_t cpu, int fd, size_t size_bytes, Ring **ret) {
     _cleanup_(freep) Ring *ring = calloc(1, sizeof(*ring));
     size_t page_bytes = (size_t)getpagesize();
@@ -30,7 +33,14 @@ void ring_refresh(Ring *ring) {
     ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
 }
 
+/* The bytes have long left the cache, and a walk reads them one dependent word after the other. */
+static void prefetch(const Ring *ring, uint64_t from, uint64_t to) {
+    for (; from < MIN(to, ring->head); from += CACHE_LINE_BYTES)
+        __builtin_prefetch(ring->data + (from & (ring->size_bytes - 1)), 0, 2);
+}
+
 void ring_consume(Ring *ring, uint64_t position) {
+    prefetch(ring, MAX(ring->tail + PREFETCH_BYTES, position), position + PREFETCH_BYTES);
     ring->tail = position;
     __atomic_store_n(&ring->page->data_tail, position, __ATOMIC_RELEASE);
 }

@@ -1,8 +1,12 @@
 #include "daemon/session/tally.h"
 #include "base/clock.h"
+#include "base/hash.h"
 
 /* Any tally may have this much, so that others cannot make it useless. */
 #define MEMORY_ASSURED_BYTES (256 * KIB)
+
+/* What is new in a stack is mostly within so many frames of its leaf. */
+#define PREFETCHED_FRAMES 12
 
 typedef enum Detail {
     DETAIL_ALL,
@@ -16,6 +20,7 @@ int tally_new(const KernelSymbols *kernel, size_t limit_bytes, Tally **ret) {
     if (!tally || profile_new(&tally->rows) < 0)
         return -ENOMEM;
     tally->kernel = kernel;
+    tally->seed = hash_seed();
     tally->limit_bytes = limit_bytes;
     *ret = TAKE_PTR(tally);
     return 0;
@@ -27,6 +32,10 @@ void tally_free(Tally *tally) {
     IDMAP_FOREACH(Module, module, &tally->modules)
         module_unref(module);
     idmap_deinit(&tally->modules);
+    vec_deinit(&tally->paths);
+    index_deinit(&tally->path_index);
+    vec_deinit(&tally->tasks);
+    index_deinit(&tally->task_index);
     vec_deinit(&tally->frames);
     index_deinit(&tally->frame_index);
     profile_free(tally->rows);
@@ -50,8 +59,7 @@ static int name_kernel_frame(Tally *tally, uint64_t time_ns, TallyFrame *row) {
     return r < 0 ? r : profile_add_string(tally->rows, name.module, &row->kernel_module);
 }
 
-/* These fail with -ENOENT for a row that is not there and may not be added. */
-static int get_frame(Tally *tally, const Frame *frame, uint64_t time_ns, bool may_add, uint32_t *ret) {
+static int get_frame(Tally *tally, const Frame *frame, uint64_t time_ns, uint32_t *ret) {
     const TallyFrame *known = INDEX_FIND(&tally->frame_index, &tally->frames, frame, sizeof(*frame));
     TallyFrame row = {.frame = *frame};
 
@@ -59,44 +67,56 @@ static int get_frame(Tally *tally, const Frame *frame, uint64_t time_ns, bool ma
         *ret = (uint32_t)(known - tally->frames.items);
         return 0;
     }
-    if (!may_add)
-        return -ENOENT;
 
     int r = frame->kind == FRAME_KERNEL ? name_kernel_frame(tally, time_ns, &row)
                                         : hold_module(tally, frame->owner);
     return r < 0 ? r : INDEX_INTERN(&tally->frame_index, &tally->frames, &row, sizeof(*frame), ret);
 }
 
-static int get_node(Tally *tally, ProfileNode node, bool may_add, uint32_t *ret) {
-    Profile *rows = tally->rows;
+/* Each is that of the path from the root to the frame at the same position. */
+__attribute__((flatten)) static void hash_paths(const Tally *tally, const Frame *frames, size_t n_frames,
+                                                uint64_t *paths) {
+    uint64_t path = tally->seed;
 
-    if (!may_add && !INDEX_FIND(&rows->indices.nodes, &rows->nodes, &node, sizeof(node)))
-        return -ENOENT;
-    return profile_add_node(rows, node.parent, node.frame, ret);
+    for (size_t i = n_frames; i-- > 0;) {
+        path = paths[i] = hash_bytes(&frames[i], sizeof(Frame), path);
+        if (i < PREFETCHED_FRAMES)
+            index_prefetch(&tally->path_index, path);
+    }
 }
 
+/* Fails with -ENOENT for a node that is not there and may not be added. */
 static int get_leaf(Tally *tally, const Stack *stack, size_t n_frames, bool may_add, uint32_t *ret) {
-    size_t depth = 0;
+    uint64_t paths[STACK_FRAMES_MAX];
+    const uint64_t *known = NULL;
+    size_t n_new = 0;
 
-    while (depth < MIN(n_frames, tally->n_recent) &&
-           memcmp(&tally->recent_frames[depth], &stack->frames[n_frames - 1 - depth], sizeof(Frame)) == 0)
-        depth++;
+    hash_paths(tally, stack->frames, n_frames, paths);
+    while (n_new < n_frames &&
+           !(known = INDEX_FIND(&tally->path_index, &tally->paths, &paths[n_new], sizeof(uint64_t))))
+        n_new++;
+    if (n_new && !may_add)
+        return -ENOENT;
 
-    for (tally->n_recent = depth; depth < n_frames; tally->n_recent = ++depth) {
-        ProfileNode node = {.parent = depth ? tally->recent_nodes[depth - 1] : PROFILE_NONE};
+    uint32_t number = known ? (uint32_t)(known - tally->paths.items) : PROFILE_NONE;
+    if (VEC_RESERVE(&tally->rows->nodes, n_new) < 0)
+        return -ENOMEM;
+    while (n_new--) {
+        ProfileNode node = {.parent = number};
 
-        tally->recent_frames[depth] = stack->frames[n_frames - 1 - depth];
-        int r = get_frame(tally, &tally->recent_frames[depth], stack->time_ns, may_add, &node.frame);
+        int r = get_frame(tally, &stack->frames[n_new], stack->time_ns, &node.frame);
         if (r >= 0)
-            r = get_node(tally, node, may_add, &tally->recent_nodes[depth]);
+            r = INDEX_INTERN(&tally->path_index, &tally->paths, &paths[n_new], sizeof(uint64_t), &number);
         if (r < 0)
             return r;
+        if (r > 0)
+            tally->rows->nodes.items[tally->rows->nodes.n++] = node;
     }
-    *ret = n_frames ? tally->recent_nodes[n_frames - 1] : PROFILE_NONE;
+    *ret = number;
     return 0;
 }
 
-static int get_thread(Profile *rows, const Stack *stack, uint32_t *ret) {
+static int add_thread(Profile *rows, const Stack *stack, uint32_t *ret) {
     ProfileProcess process = {.pid = stack->pid, .uid = stack->uid};
     ProfileThread thread = {.tid = stack->tid};
 
@@ -107,6 +127,29 @@ static int get_thread(Profile *rows, const Stack *stack, uint32_t *ret) {
         profile_add_process(rows, &process, &thread.process) < 0)
         return -ENOMEM;
     return profile_add_thread(rows, &thread, ret);
+}
+
+static int get_thread(Tally *tally, const Stack *stack, uint32_t *ret) {
+    const char *texts[] = {stack->process_comm, stack->thread_comm, stack->cgroup};
+    uint32_t ids[] = {stack->pid, stack->tid, stack->uid}, number;
+    TallyTask task = {.hash = hash_bytes(ids, sizeof(ids), tally->seed)};
+
+    ARRAY_FOREACH(text, texts)
+        task.hash = hash_bytes(*text, strlen(*text) + 1, task.hash);
+
+    const TallyTask *known = INDEX_FIND(&tally->task_index, &tally->tasks, &task, sizeof(task.hash));
+    if (!known && (add_thread(tally->rows, stack, &task.thread) < 0 ||
+                   INDEX_INTERN(&tally->task_index, &tally->tasks, &task, sizeof(task.hash), &number) < 0))
+        return -ENOMEM;
+    *ret = (known ?: &task)->thread;
+    return 0;
+}
+
+static size_t measure(const Tally *tally) {
+    return profile_size_bytes(tally->rows) + VEC_BYTES(&tally->frames) +
+           index_size_bytes(&tally->frame_index) + VEC_BYTES(&tally->paths) +
+           index_size_bytes(&tally->path_index) + VEC_BYTES(&tally->tasks) +
+           index_size_bytes(&tally->task_index);
 }
 
 static Detail detail_allowed(const Tally *tally) {
@@ -154,7 +197,7 @@ int tally_add(Tally *tally, const Stack *taken) {
         r = get_leaf(tally, stack, 1, true, &row.node);
     }
     if (r >= 0)
-        r = get_thread(tally->rows, stack, &row.thread);
+        r = get_thread(tally, stack, &row.thread);
     if (r >= 0)
         r = profile_add_stack(tally->rows, &row, &number);
     if (r < 0)
@@ -162,8 +205,7 @@ int tally_add(Tally *tally, const Stack *taken) {
 
     /* Whatever else is new, the stack is too. */
     if (r > 0)
-        tally->size_bytes = profile_size_bytes(tally->rows) + VEC_BYTES(&tally->frames) +
-                            index_size_bytes(&tally->frame_index);
+        tally->size_bytes = measure(tally);
     tally_repeat(tally, number, taken->weight, taken->time_ns, taken->cpu);
     return (int)number;
 }

@@ -29,6 +29,12 @@ typedef struct TallyFrame {
     ProfileString kernel_function, kernel_module;
 } TallyFrame;
 
+/* Spares a sample the look-ups of its names. */
+typedef struct TallyTask {
+    uint64_t hash;
+    uint32_t thread;
+} TallyTask;
+
 typedef struct Tally {
     const KernelSymbols *kernel;
     size_t limit_bytes, size_bytes;
@@ -42,10 +48,13 @@ typedef struct Tally {
     uint64_t n_samples, n_truncated; /* by weight */
     uint64_t n_taken;
 
-    /* The last stack, root first: the next one mostly starts the same. */
-    size_t n_recent;
-    Frame recent_frames[STACK_FRAMES_MAX];
-    uint32_t recent_nodes[STACK_FRAMES_MAX];
+    /* A node is known by a hash of its whole path, under a secret seed. So a stack takes one look-up, and one
+     * more for each frame at its end that is new. */
+    uint64_t seed;
+    U64Vec paths;
+    Index path_index;
+    VEC(TallyTask) tasks;
+    Index task_index;
 } Tally;
 
 int tally_new(const KernelSymbols *kernel, size_t limit_bytes, Tally **ret);

@@ -2,10 +2,11 @@
 import json
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator
 
 from figures import MIB, Figure
-from rig import NOBODY, BenchError, Rig, output_of
+from rig import NOBODY, BenchError, Rig
 from workloads import busy_host
 
 MANY_CPUS = 256
@@ -18,9 +19,16 @@ def run(rig: Rig) -> Iterator[Figure]:
         (rig.directory / helper).symlink_to(rig.build / "daemon" / helper)
     config.write_text("[Daemon]\nSampler=bpf\n[Recorder]\nFrequency=0\n")
 
-    with busy_host(rig):
-        result = json.loads(output_of(program, config, rig.directory / "state", str(NOBODY), str(rig.scaled(8)),
-                                      str(os.cpu_count()), str(MANY_CPUS)))
+    argv = [program, config, rig.directory / "state", str(NOBODY), str(rig.scaled(8)), str(os.cpu_count()),
+            str(MANY_CPUS)]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as replay:
+        assert replay.stdout
+        with busy_host(rig):
+            sample_bytes = replay.stdout.readline()
+        output = replay.communicate()[0]
+    if replay.returncode != 0:
+        raise BenchError(f"replay exited with {replay.returncode}")
+    result = json.loads(output)
     if result["truncated"] > result["samples"] / 20:
         raise BenchError(f"Too many stacks were truncated, which is cheaper: {result}")
     with rig.daemon() as daemon:
@@ -29,6 +37,7 @@ def run(rig: Rig) -> Iterator[Figure]:
     here_ns, many_ns = result["ns_per_sample"]
     yield Figure("Samples replayed", result["samples"])
     yield Figure("Frames per sample", result["frames"] / result["samples"])
+    yield Figure("Size of a sample", int(sample_bytes) / 1024, "KiB")
     yield Figure("Samples a second, on one core", 1e9 / here_ns, at_least=500_000)
     yield Figure(f"The same from the rings of {MANY_CPUS} CPUs", 1e9 / many_ns)
     for frequency in 19, 99, 999:

@@ -1,8 +1,9 @@
 /* replay CONFIG STATE-DIR UID SECONDS CPUS...
  *
- * Is the daemon without its socket. It samples one user's processes and keeps the rings' bytes. Then, for
- * each number of CPUs, it deals those samples out to that many rings in memory, and prints the CPU time per
- * sample that merging, unwinding and counting them into an empty tally takes. */
+ * Is the daemon without its socket. It samples one user's processes, keeps the rings' bytes, prints a
+ * sample's mean size, and waits for the end of its input. Then, for each number of CPUs, it deals those
+ * samples out to that many rings in memory, and prints the CPU time per sample that merging, unwinding and
+ * counting them into an empty tally takes. */
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -28,6 +29,7 @@ typedef struct Replay {
     Decoder decoder;
     Buffer bytes;
     VEC(Kept) samples;
+    size_t n_recorded;
 } Replay;
 
 static void require(bool holds, const char *what) {
@@ -94,6 +96,7 @@ static void record(Replay *replay, uint32_t seconds) {
         if (process && process->complete && !process->exited_ns)
             replay->samples.items[n_kept++] = *kept;
     }
+    replay->n_recorded = replay->samples.n;
     replay->samples.n = n_kept;
     require(n_kept > 0, "find a sample");
 }
@@ -180,6 +183,9 @@ int main(int argc, char **argv) {
             "set up the daemon");
     start_session(replay, uid);
     record(replay, seconds);
+    printf("%zu\n", replay->bytes.size / replay->n_recorded);
+    fflush(stdout);
+    require(getchar() == EOF, "wait for the end of the input");
 
     printf("{\"ns_per_sample\": [");
     for (int i = 5; i < argc; i++) {

@@ -9,7 +9,7 @@ from history import FAST, ROOMY, SLICES_PER_HOUR, await_backlog, await_slices, c
 from rig import Rig
 from workloads import busy_host
 
-WARM_UP_SLICES = 30
+WARM_UP_SLICES = 60  # a cold daemon must have read all files, also in a brief run
 PERIOD_SLICES = SLICES_PER_HOUR // 2
 
 
@@ -27,10 +27,9 @@ class Stage:
 def record_until(rig: Rig, n_before: int, n_periods: int) -> Stage:
     """Fills the store up to that many half hours, and measures the last of them."""
     period = rig.scaled(PERIOD_SLICES)
-    n_warm_up = rig.scaled(WARM_UP_SLICES)
 
     with rig.daemon(FAST) as daemon:
-        await_slices(daemon, max((n_periods - 1) * period - n_before, n_warm_up))
+        await_slices(daemon, max((n_periods - 1) * period - n_before, WARM_UP_SLICES))
         await_backlog(daemon)
         start, cpu, written = time.time(), usage.cpu_seconds(daemon.pid), usage.written_bytes(daemon.pid)
         n_last = await_slices(daemon, period)

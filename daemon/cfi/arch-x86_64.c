@@ -4,26 +4,7 @@
 
 #include "daemon/cfi/arch.h"
 #include "daemon/cfi/decode-x86_64.h"
-
-enum {
-    RAX,
-    RDX,
-    RCX,
-    RBX,
-    RSI,
-    RDI,
-    RBP,
-    RSP,
-    R8,
-    R9,
-    R10,
-    R11,
-    R12,
-    R13,
-    R14,
-    R15,
-    RIP
-};
+#include "daemon/unwind/registers-x86_64.h"
 
 const ArchCfi arch_cfi = {
     .machine = EM_X86_64,

@@ -164,14 +164,10 @@ static bool check_unchanged(Lookup *lookup) {
     return lookup->error >= 0;
 }
 
-static int compare_addresses(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 bool lookup_start(Lookup *lookup) {
     if (lookup->addresses.n == 0)
         return false;
-    VEC_SORT(&lookup->addresses, compare_addresses);
+    VEC_SORT(&lookup->addresses, compare_u64);
     lookup->refresh.wake = on_refreshed;
     return lookup->module->generated ? generated_refresh(lookup->module, &lookup->refresh)
                                      : check_unchanged(lookup);

@@ -2,27 +2,11 @@
 #include <asm/perf_regs.h>
 
 #include "daemon/unwind/arch.h"
+#include "daemon/unwind/registers-x86_64.h"
 
-/* DWARF's numbers. */
+/* What the kernel's layouts hold besides. */
 enum {
-    RAX,
-    RDX,
-    RCX,
-    RBX,
-    RSI,
-    RDI,
-    RBP,
-    RSP,
-    R8,
-    R9,
-    R10,
-    R11,
-    R12,
-    R13,
-    R14,
-    R15,
-    RIP,
-    CS,
+    CS = RIP + 1,
     OTHER
 };
 

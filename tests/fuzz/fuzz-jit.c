@@ -5,10 +5,6 @@
 
 #define ASKED_FUNCTIONS_MAX 64
 
-static int compare_addresses(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 void fuzz_run(Cursor input) {
     _cleanup_(jit_code_deinit) JitCode code = {};
     _cleanup_(vec_deinit) U64Vec addresses = {};
@@ -28,7 +24,7 @@ void fuzz_run(Cursor input) {
         ARRAY_FOREACH(offset, offsets)
             REQUIRE(VEC_PUSH(&addresses, function->start + *offset) >= 0);
     }
-    VEC_SORT(&addresses, compare_addresses);
+    VEC_SORT(&addresses, compare_u64);
     REQUIRE(jit_put_sources(&code, &addresses, &reply) >= 0);
     fuzz_check_sources(&reply, addresses.n);
 }

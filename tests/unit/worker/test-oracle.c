@@ -43,10 +43,6 @@ static void list_functions(Trial *trial, Lab *lab, const char *file) {
     }
 }
 
-static int compare_addresses(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static void choose_addresses(Trial *trial, const Lab *lab) {
     char path[PATH_MAX];
     unsigned seed = 11;
@@ -56,7 +52,7 @@ static void choose_addresses(Trial *trial, const Lab *lab) {
         const Function *function = &trial->functions.items[(size_t)rand_r(&seed) % trial->functions.n];
         *address = function->start + (uint64_t)rand_r(&seed) % function->size;
     }
-    qsort(trial->addresses, N_ADDRESSES, sizeof(uint64_t), compare_addresses);
+    qsort(trial->addresses, N_ADDRESSES, sizeof(uint64_t), compare_u64);
 
     snprintf(path, sizeof(path), "%s/addresses", lab->directory);
     _cleanup_(fclosep) FILE *list = fopen(path, "we");

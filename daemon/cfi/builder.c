@@ -3,6 +3,7 @@
 #include "daemon/cfi/builder.h"
 
 #include "base/hash.h"
+#include "base/sort.h"
 
 static void pool_deinit(Pool *pool) {
     buffer_deinit(&pool->buffer);
@@ -135,80 +136,108 @@ void builder_commit_run(Builder *builder) {
     builder->open = (Run){};
 }
 
-static int run_compare(const void *left, const void *right) {
-    const Run *a = left, *b = right;
+/* From the end, so that only the new runs need room elsewhere. */
+static void merge_runs(Run *runs, size_t n_old, const Run *added, size_t n_added) {
+    while (n_added) {
+        Run *to = &runs[n_old + n_added - 1];
 
-    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->first_row, b->first_row);
+        *to = n_old && runs[n_old - 1].start > added[n_added - 1].start ? runs[--n_old] : added[--n_added];
+    }
+}
+
+static int sort_runs(Builder *builder) {
+    _cleanup_(vec_deinit) VEC(Run) added = {};
+    size_t n_old = builder->n_sorted_runs, n_added = builder->runs.n - n_old;
+
+    if (n_added == 0)
+        return 0;
+    if (n_old == 0)
+        return VEC_SORT_BY(&builder->runs, start);
+
+    for (size_t i = 0; i < n_added; i++)
+        if (VEC_PUSH(&added, builder->runs.items[n_old + i]) < 0)
+            return -ENOMEM;
+    if (VEC_SORT_BY(&added, start) < 0)
+        return -ENOMEM;
+    merge_runs(builder->runs.items, n_old, added.items, n_added);
+    return 0;
 }
 
 void builder_sort(Builder *builder) {
-    VEC_SORT(&builder->runs, run_compare);
+    if (sort_runs(builder) < 0)
+        builder->error = -ENOMEM;
+    else
+        builder->n_sorted_runs = builder->runs.n;
 }
 
-typedef struct Flat {
-    VEC(TableRow) rows;
-    U32Vec functions;
-} Flat;
+/* The rows go straight into the output, which has no alignment. */
+typedef struct __attribute__((packed, may_alias)) PackedRow {
+    uint32_t start, rule;
+} PackedRow;
 
-static void flat_deinit(Flat *flat) {
-    vec_deinit(&flat->rows);
-    vec_deinit(&flat->functions);
+static_assert(sizeof(PackedRow) == sizeof(TableRow), "rows are written in place");
+
+/* Replaces a row with the same start, and leaves out one that would change nothing. Returns the new count. */
+static inline size_t flat_append(PackedRow *rows, size_t n, uint32_t start, uint32_t rule) {
+    if (n && rows[n - 1].start == start)
+        n--;
+    if (!n || rows[n - 1].rule != rule)
+        rows[n++] = (PackedRow){.start = start, .rule = rule};
+    return n;
 }
 
-/* Replaces a row with the same start, and leaves out one that would change nothing. */
-static void flat_append(Flat *flat, uint32_t start, uint32_t rule) {
-    if (flat->rows.n && flat->rows.items[flat->rows.n - 1].start == start)
-        flat->rows.n--;
-    if (!flat->rows.n || flat->rows.items[flat->rows.n - 1].rule != rule)
-        flat->rows.items[flat->rows.n++] = (TableRow){.start = start, .rule = rule};
-}
-
-static int flatten(Builder *builder, Flat *flat) {
+/* There must be room for every row, and for one more row and a function for each run. Returns the number of
+ * rows. */
+static size_t flatten(const Builder *builder, PackedRow *flat, U32Vec *functions) {
     uint32_t covered = 0;
+    size_t n = 0;
 
-    if (VEC_RESERVE(&flat->rows, builder->rows.n + builder->runs.n) < 0 ||
-        VEC_RESERVE(&flat->functions, builder->runs.n) < 0)
-        return -ENOMEM;
-
-    builder_sort(builder);
     VEC_FOREACH(run, &builder->runs) {
-        const TableRow *rows = builder->rows.items + run->first_row;
+        const TableRow *row = builder->rows.items + run->first_row, *end = row + run->n_rows;
 
         if (run->end <= covered)
             continue;
         if (run->starts_function)
-            flat->functions.items[flat->functions.n++] = MAX(run->start, covered);
-        for (size_t i = 0; i < run->n_rows; i++)
-            flat_append(flat, MAX(rows[i].start, covered), rows[i].rule);
-        flat_append(flat, run->end, RULE_ID_NONE);
+            functions->items[functions->n++] = MAX(run->start, covered);
+        for (; row < end; row++)
+            n = flat_append(flat, n, MAX(row->start, covered), row->rule);
+        n = flat_append(flat, n, run->end, RULE_ID_NONE);
         covered = run->end;
     }
-    return 0;
+    return n;
 }
 
 int builder_write(Builder *builder, Buffer *out) {
-    _cleanup_(flat_deinit) Flat flat = {};
+    _cleanup_(vec_deinit) U32Vec functions = {};
     const Buffer *rules = &builder->rules.buffer, *saves = &builder->saves.buffer,
                  *expressions = &builder->expressions.buffer;
+    size_t segments_size = builder->n_segments * sizeof(TableSegment);
 
-    int r = builder->error < 0 ? builder->error : flatten(builder, &flat);
-    if (r < 0)
-        return r;
+    builder_sort(builder);
+    if (builder->error < 0)
+        return builder->error;
 
+    char *room = buffer_reserve(out, sizeof(TableHeader) + segments_size + VEC_BYTES(&builder->rows) +
+                                         builder->runs.n * (sizeof(TableRow) + sizeof(uint32_t)) +
+                                         rules->size + saves->size + expressions->size);
+    if (!room || VEC_RESERVE(&functions, builder->runs.n) < 0)
+        return -ENOMEM;
+
+    size_t n_rows = flatten(builder, (PackedRow *)(room + sizeof(TableHeader) + segments_size), &functions);
     TableHeader header = {
         .magic = TABLE_MAGIC,
         .base = builder->base,
         .n_segments = (uint32_t)builder->n_segments,
-        .n_rows = (uint32_t)flat.rows.n,
-        .n_functions = (uint32_t)flat.functions.n,
+        .n_rows = (uint32_t)n_rows,
+        .n_functions = (uint32_t)functions.n,
         .n_rules = (uint32_t)(rules->size / sizeof(Rule)),
         .n_saves = (uint32_t)(saves->size / sizeof(Location)),
         .expressions_size = (uint32_t)expressions->size,
     };
     buffer_put(out, &header, sizeof(header));
-    buffer_put(out, builder->segments, builder->n_segments * sizeof(TableSegment));
-    buffer_put(out, flat.rows.items, VEC_BYTES(&flat.rows));
-    buffer_put(out, flat.functions.items, VEC_BYTES(&flat.functions));
+    buffer_put(out, builder->segments, segments_size);
+    out->size += n_rows * sizeof(TableRow);
+    buffer_put(out, functions.items, VEC_BYTES(&functions));
     buffer_put(out, rules->bytes, rules->size);
     buffer_put(out, saves->bytes, saves->size);
     buffer_put(out, expressions->bytes, expressions->size);

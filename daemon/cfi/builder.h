@@ -33,6 +33,7 @@ typedef struct Builder {
     uint64_t base;
 
     VEC(Run) runs;
+    size_t n_sorted_runs;
     VEC(TableRow) rows;
     Run open;
     Pool rules, saves, expressions;

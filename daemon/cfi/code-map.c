@@ -16,15 +16,19 @@ void code_map_add_region(CodeMap *map, uint64_t address, Cursor code, bool is_pl
         map->error = -ENOMEM;
 }
 
-static bool is_padding(Cursor code) {
+static bool is_padding(CodeMap *map, Cursor code) {
+    Cursor *last = &map->paddings[code.left % ELEMENTSOF(map->paddings)], whole = code;
     Instruction instruction;
 
+    if (code.left && last->left == code.left && memcmp(last->at, code.at, code.left) == 0)
+        return true;
     while (code.left) {
         if (!arch_execute(code, 0, &(Shape){}, &instruction) ||
             (instruction.flow != FLOW_PADDING && instruction.flow != FLOW_TRAP))
             return false;
         cursor_take(&code, instruction.size);
     }
+    *last = whole;
     return true;
 }
 
@@ -39,7 +43,7 @@ static void add_gap(CodeMap *map, const Gap *region, uint64_t start, uint64_t en
         .is_plt = region->is_plt,
     };
 
-    if (is_padding(gap.code))
+    if (is_padding(map, gap.code))
         return;
     if (VEC_PUSH(&map->gaps, gap) < 0)
         map->error = -ENOMEM;
@@ -55,6 +59,8 @@ int code_map_find_gaps(CodeMap *map, Builder *builder) {
     size_t next_run = 0;
 
     builder_sort(builder);
+    if (builder->error < 0)
+        return builder->error;
     VEC_SORT(&map->regions, gap_compare);
     VEC_FOREACH(region, &map->regions) {
         uint64_t end = region->address + region->code.left;
@@ -83,15 +89,14 @@ int code_map_find_gaps(CodeMap *map, Builder *builder) {
     return map->error;
 }
 
-static int address_compare(const void *key, const void *item) {
-    uint64_t address = *(const uint64_t *)key;
-    const Gap *gap = item;
-
-    return gap_contains(gap, address) ? 0 : COMPARE(address, gap->address);
-}
-
 const Gap *code_map_find(const CodeMap *map, uint64_t address) {
-    return map->gaps.n ? bsearch(&address, map->gaps.items, map->gaps.n, sizeof(Gap), address_compare) : NULL;
+    const Gap *gap = map->gaps.items;
+
+    if (map->gaps.n == 0)
+        return NULL;
+    for (size_t n = map->gaps.n; n > 1; n -= n / 2)
+        gap += gap[n / 2].address <= address ? n / 2 : 0;
+    return gap_contains(gap, address) ? gap : NULL;
 }
 
 void code_map_add_entry(CodeMap *map, uint64_t address) {

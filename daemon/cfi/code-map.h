@@ -29,7 +29,8 @@ typedef struct CodeMap {
     VEC(Gap) gaps; /* sorted and disjoint */
     Mark *marks;
     size_t size_bytes;
-    U64Vec entries; /* of functions that are yet to be followed */
+    U64Vec entries;      /* of functions that are yet to be followed */
+    Cursor paddings[64]; /* the last of each size, which the next is likely to equal */
     int error;
 } CodeMap;
 

@@ -198,7 +198,8 @@ static uint32_t written_registers(const Decoder *d, char letter) {
     }
 }
 
-bool x86_decode(Cursor code, X86Instruction *ret) {
+/* As one function, which keeps the decoder in registers. */
+__attribute__((flatten)) bool x86_decode(Cursor code, X86Instruction *ret) {
     size_t available = MIN(code.left, INSTRUCTION_BYTES_MAX);
     Decoder d = {.code = cursor_slice(&code, available)};
 

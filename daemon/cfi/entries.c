@@ -22,12 +22,16 @@ typedef struct Reader {
     Builder *builder;
     const CfiSection *section;
     IdMap cies; /* by offset */
+    const Cie *last_cie;
+    uint64_t last_cie_offset;
+    States states;
 } Reader;
 
 static void reader_deinit(Reader *reader) {
     IDMAP_FOREACH(CieSlot, slot, &reader->cies)
         free(slot);
     idmap_deinit(&reader->cies);
+    states_deinit(&reader->states);
 }
 
 static Entry read_entry(const CfiSection *section, Cursor *cursor) {
@@ -103,7 +107,7 @@ static bool parse_cie(Reader *reader, uint64_t offset, Cie *cie) {
     cie->return_register = (unsigned)return_register;
 
     return return_register < REGISTERS_MAX && parse_augmentation(reader->section, augmentation, body, cie) &&
-           program_run_cie(reader->builder, reader->section, cie, *body);
+           program_run_cie(reader->builder, &reader->states, reader->section, cie, *body);
 }
 
 static const Cie *find_cie(Reader *reader, uint64_t offset) {
@@ -127,8 +131,13 @@ static const Cie *find_cie(Reader *reader, uint64_t offset) {
 
 static bool read_fde(Reader *reader, Entry *entry) {
     Cursor *body = &entry->body;
-    const Cie *cie = find_cie(reader, entry->cie_offset);
 
+    if (!reader->last_cie || reader->last_cie_offset != entry->cie_offset) {
+        reader->last_cie = find_cie(reader, entry->cie_offset);
+        reader->last_cie_offset = entry->cie_offset;
+    }
+
+    const Cie *cie = reader->last_cie;
     if (!cie)
         return false;
 
@@ -142,7 +151,7 @@ static bool read_fde(Reader *reader, Entry *entry) {
     /* Linkers leave the FDEs of functions that they have discarded, with an address of 0 or -1. */
     if (start == 0 || !builder_begin_run(reader->builder, start, size, true))
         return true;
-    if (!program_run_fde(reader->builder, reader->section, cie, *body, start))
+    if (!program_run_fde(reader->builder, &reader->states, reader->section, cie, *body, start))
         return false;
     builder_commit_run(reader->builder);
     return true;

@@ -78,9 +78,9 @@ void errata_apply(Builder *builder, const CodeMap *map) {
     size_t n_candidates = 0;
     Run *previous = NULL;
 
+    builder_sort(builder);
     if (builder->error < 0)
         return;
-    builder_sort(builder);
     VEC_FOREACH(run, &builder->runs) {
         TableRow *rows = &builder->rows.items[run->first_row];
 

@@ -82,6 +82,26 @@ static bool falls_through(Flow flow) {
     return flow == FLOW_NEXT || flow == FLOW_PADDING || flow == FLOW_BRANCH || flow == FLOW_CALL;
 }
 
+/* From an offset on, the first with another shape, or with a mark of an entry or an open end; else the size
+ * of the gap. Most shapes last for dozens of bytes, so this compares four marks at a time. */
+static size_t skip_alike(const Gap *gap, size_t offset, Mark shape) {
+    const uint64_t lanes = UINT64_C(0x0001000100010001);
+
+    for (uint64_t marks; gap->code.left - offset >= sizeof(marks) / sizeof(Mark);
+         offset += sizeof(marks) / sizeof(Mark)) {
+        memcpy(&marks, gap->marks + offset, sizeof(marks));
+        if ((marks & ~(lanes * MARK_INSIDE)) != lanes * shape)
+            break;
+    }
+    while (offset < gap->code.left && (gap->marks[offset] & ~MARK_INSIDE) == shape)
+        offset++;
+    return offset;
+}
+
+static bool repeats_unmarked(const Gap *gap, size_t offset) {
+    return offset < gap->code.left && !gap->marks[offset] && gap->code.at[offset] == gap->code.at[offset - 1];
+}
+
 static void sweep(Tracer *tracer, const Gap *gap) {
     bool may_start = true; /* no unexplained code runs into this address */
     Mark open = 0;
@@ -95,12 +115,14 @@ static void sweep(Tracer *tracer, const Gap *gap) {
         if (mark & MARK_SHAPE) {
             open = mark & MARK_OPEN ? mark : open;
             may_start = true;
-            at++;
+            at = gap->address + skip_alike(gap, at - gap->address + 1, mark & MARK_SHAPE);
         } else if (!arch_execute(gap_code(gap, at), at, &(Shape){}, &instruction))
             at++;
         else if (instruction.flow == FLOW_PADDING || instruction.flow == FLOW_TRAP) {
             may_start = true;
-            at += instruction.size;
+            do
+                at += instruction.size;
+            while (instruction.size == 1 && repeats_unmarked(gap, at - gap->address));
         } else if (!may_start || !trace_unclaimed(tracer, gap, at, open)) {
             may_start = !falls_through(instruction.flow);
             at += instruction.size;
@@ -116,6 +138,8 @@ static void mark_padding_after_calls(Tracer *tracer, const Gap *gap) {
 
         if (gap->marks[i] && !(gap->marks[i] & MARK_INSIDE))
             call = gap->marks[i] & MARK_OPEN ? i : SIZE_MAX;
+        if (call == SIZE_MAX)
+            i = skip_alike(gap, i + 1, gap->marks[i] & MARK_SHAPE) - 1;
         if (gap->marks[i] || call == SIZE_MAX)
             continue;
         while (end < gap->code.left && !gap->marks[end] &&
@@ -132,11 +156,13 @@ static void mark_padding_after_calls(Tracer *tracer, const Gap *gap) {
 
 static void add_runs(Tracer *tracer, const Gap *gap) {
     for (size_t start = 0, end; start < gap->code.left; start = end) {
-        for (end = start + 1; end < gap->code.left && !(gap->marks[end] & MARK_ENTRY);)
-            end++;
+        end = start;
+        do
+            end = skip_alike(gap, end + 1, gap->marks[end] & MARK_SHAPE);
+        while (end < gap->code.left && !(gap->marks[end] & MARK_ENTRY));
         if (!builder_begin_run(tracer->builder, gap->address + start, end - start, true))
             continue;
-        for (size_t i = start; i < end; i++) {
+        for (size_t i = start; i < end; i = skip_alike(gap, i + 1, gap->marks[i] & MARK_SHAPE)) {
             Mark shape = gap->marks[i] & MARK_SHAPE;
 
             if (i == start || shape != (gap->marks[i - 1] & MARK_SHAPE))

@@ -1,5 +1,6 @@
 /* The interpreter of CFA programs: one pass, which adds a row whenever the address advances. Anything wrong
- * fails the cursor over the program. Registers that the unwinder does not track are read and ignored. */
+ * fails the cursor over the program. Registers that the unwinder does not track are read and ignored.
+ * What an instruction does to a state is worked out the first time, and looked up from then on. */
 #include "daemon/cfi/program.h"
 
 #include <dwarf.h>
@@ -17,8 +18,10 @@ typedef struct Program {
     Cursor code;
     bool is_fde;
     uint64_t address;
-    FrameState state;
-    FrameState *remembered;
+    States *states;
+    StateId current;
+    FrameState *state; /* the copy of it that an instruction is changing */
+    StateId *remembered;
     size_t n_remembered;
 } Program;
 
@@ -74,11 +77,10 @@ static bool was_popped(FrameState *state, unsigned number) {
     return below_sp && state->in_frame >> number & 1;
 }
 
-static uint32_t intern_state(Program *p) {
-    FrameState *state = &p->state;
+static uint32_t add_rule(Program *p, FrameState *state) {
     unsigned column = p->cie->return_register;
     uint32_t column_bit = 1U << column;
-    Rule rule = {.kind = RULE_STEP, .flags = state->flags, .kept = state->kept, .cfa = state->cfa};
+    Rule rule = {.kind = RULE_STEP, .flags = (uint8_t)state->flags, .kept = state->kept, .cfa = state->cfa};
     Location saves[REGISTERS_MAX];
 
     if (state->saved & column_bit)
@@ -103,14 +105,43 @@ static uint32_t intern_state(Program *p) {
     return builder_add_rule(p->builder, rule, saves);
 }
 
-static void advance_to(Program *p, uint64_t address) {
+static bool enter_state(Program *p, const FrameState *state) {
+    StateId id = states_intern(p->states, p->builder, state);
+
+    if (id)
+        p->current = id;
+    else
+        cursor_fail(&p->code);
+    return id != 0;
+}
+
+static void learn_row(Program *p) {
+    StateId id = p->current;
+    FrameState state = states_get(p->states, id)->frame;
+
+    states_get(p->states, id)->rule = add_rule(p, &state);
+    if (enter_state(p, &state))
+        states_get(p->states, id)->after_row = p->current;
+}
+
+static inline void advance_to(Program *p, uint64_t address) {
+    const KnownState *known = states_get(p->states, p->current);
+
     if (!p->is_fde || address < p->address)
         return cursor_fail(&p->code);
-    builder_add_row(p->builder, p->address, intern_state(p));
+    if (known->after_row)
+        p->current = known->after_row;
+    else {
+        StateId id = p->current;
+
+        learn_row(p);
+        known = states_get(p->states, id);
+    }
+    builder_add_row(p->builder, p->address, known->rule);
     p->address = address;
 }
 
-static void advance(Program *p, uint64_t delta) {
+static inline void advance(Program *p, uint64_t delta) {
     advance_to(p, p->address + delta * p->cie->code_alignment);
 }
 
@@ -147,10 +178,10 @@ static void set_register(Program *p, uint64_t number, Location location, bool sa
     if (number >= REGISTERS_MAX)
         return;
     location.target = (uint8_t)number;
-    p->state.saves[number] = location;
-    set_bit(&p->state.saved, number, saved);
-    set_bit(&p->state.kept, number, kept);
-    set_bit(&p->state.in_frame, number, false);
+    p->state->saves[number] = location;
+    set_bit(&p->state->saved, number, saved);
+    set_bit(&p->state->kept, number, kept);
+    set_bit(&p->state->in_frame, number, false);
 }
 
 static void save(Program *p, uint64_t number, Location location) {
@@ -211,45 +242,37 @@ static void set_cfa_register(Program *p) {
 
     if (number >= REGISTERS_MAX)
         return cursor_fail(&p->code);
-    p->state.cfa.kind = LOCATION_IS_REGISTER;
-    p->state.cfa.operand = (uint16_t)number;
-    p->state.cfa.offset = p->state.cfa_offset;
+    p->state->cfa.kind = LOCATION_IS_REGISTER;
+    p->state->cfa.operand = (uint16_t)number;
+    p->state->cfa.offset = p->state->cfa_offset;
 }
 
 static void set_cfa_offset(Program *p, bool factored) {
-    p->state.cfa_offset = read_offset(p, factored, factored ? p->cie->data_alignment : 1);
-    if (p->state.cfa.kind == LOCATION_IS_REGISTER)
-        p->state.cfa.offset = p->state.cfa_offset;
+    p->state->cfa_offset = read_offset(p, factored, factored ? p->cie->data_alignment : 1);
+    if (p->state->cfa.kind == LOCATION_IS_REGISTER)
+        p->state->cfa.offset = p->state->cfa_offset;
 }
 
 static void remember_state(Program *p) {
     if (p->n_remembered == REMEMBERED_STATES_MAX)
         return cursor_fail(&p->code);
-    p->remembered[p->n_remembered++] = p->state;
+    p->remembered[p->n_remembered++] = p->current;
 }
 
 static void restore_state(Program *p) {
     if (p->n_remembered == 0)
         return cursor_fail(&p->code);
-    p->state = p->remembered[--p->n_remembered];
+    p->current = p->remembered[--p->n_remembered];
 }
 
-static void execute(Program *p, uint8_t op) {
+static uint8_t opcode_of(uint8_t op) {
+    return op & PRIMARY_OPCODE_MASK ?: op;
+}
+
+static void change_state(Program *p, uint8_t op) {
     uint8_t operand = op & ~PRIMARY_OPCODE_MASK;
 
-    switch (op & PRIMARY_OPCODE_MASK ? op & PRIMARY_OPCODE_MASK : op) {
-    case DW_CFA_nop:
-        return;
-    case DW_CFA_advance_loc:
-        return advance(p, operand);
-    case DW_CFA_advance_loc1:
-        return advance(p, cursor_u8(&p->code));
-    case DW_CFA_advance_loc2:
-        return advance(p, cursor_u16(&p->code));
-    case DW_CFA_advance_loc4:
-        return advance(p, cursor_u32(&p->code));
-    case DW_CFA_set_loc:
-        return advance_to(p, cfi_read_pointer(p->section, &p->code, p->cie->pointer_encoding));
+    switch (opcode_of(op)) {
     case DW_CFA_offset:
         return describe_register(p, DW_CFA_offset_extended, operand);
     case DW_CFA_restore:
@@ -264,12 +287,8 @@ static void execute(Program *p, uint8_t op) {
     case DW_CFA_def_cfa_offset_sf:
         return set_cfa_offset(p, op == DW_CFA_def_cfa_offset_sf);
     case DW_CFA_def_cfa_expression:
-        p->state.cfa = read_expression(p, LOCATION_IS_EXPRESSION);
+        p->state->cfa = read_expression(p, LOCATION_IS_EXPRESSION);
         return;
-    case DW_CFA_remember_state:
-        return remember_state(p);
-    case DW_CFA_restore_state:
-        return restore_state(p);
     case DW_CFA_GNU_args_size:
         return (void)cursor_uleb128(&p->code);
     case DW_CFA_AARCH64_negate_ra_state:
@@ -279,35 +298,108 @@ static void execute(Program *p, uint8_t op) {
     }
 }
 
+/* Returns whether the instruction is valid. */
+static bool learn_step(Program *p) {
+    FrameState state = states_get(p->states, p->current)->frame;
+
+    p->state = &state;
+    change_state(p, cursor_u8(&p->code));
+    p->state = NULL;
+    return !p->code.failed && enter_state(p, &state);
+}
+
+/* The next four bytes, filled up with zeros. */
+static uint32_t peek(Cursor code) {
+    uint32_t bytes = 0;
+
+    if (code.left >= sizeof(bytes))
+        return cursor_u32(&code);
+    for (unsigned shift = 0; code.left; shift += 8)
+        bytes |= (uint32_t)cursor_u8(&code) << shift;
+    return bytes;
+}
+
+static void take_step(Program *p) {
+    uint32_t bytes = peek(p->code);
+    StateId from = p->current;
+    Step *step = states_step_slot(p->states, from, bytes);
+    size_t left = p->code.left;
+
+    if (step_matches(step, from, bytes)) {
+        cursor_take(&p->code, step->size);
+        p->current = step->to;
+    } else if (learn_step(p) && left - p->code.left <= sizeof(bytes))
+        *step =
+            (Step){.from = from, .to = p->current, .bytes = bytes, .size = (uint32_t)(left - p->code.left)};
+}
+
+/* Returns false for an instruction that changes the state by itself, and then leaves it unread. */
+static bool execute_control(Program *p) {
+    Cursor code = p->code;
+    uint8_t op = cursor_u8(&code), opcode = opcode_of(op);
+
+    if (opcode != DW_CFA_advance_loc && opcode > DW_CFA_advance_loc4 && opcode != DW_CFA_remember_state &&
+        opcode != DW_CFA_restore_state)
+        return false;
+
+    p->code = code;
+    if (opcode == DW_CFA_advance_loc)
+        advance(p, op & ~PRIMARY_OPCODE_MASK);
+    else if (opcode == DW_CFA_advance_loc1)
+        advance(p, cursor_u8(&p->code));
+    else if (opcode == DW_CFA_advance_loc2)
+        advance(p, cursor_u16(&p->code));
+    else if (opcode == DW_CFA_advance_loc4)
+        advance(p, cursor_u32(&p->code));
+    else if (opcode == DW_CFA_set_loc)
+        advance_to(p, cfi_read_pointer(p->section, &p->code, p->cie->pointer_encoding));
+    else if (opcode == DW_CFA_remember_state)
+        remember_state(p);
+    else if (opcode == DW_CFA_restore_state)
+        restore_state(p);
+    return true;
+}
+
 static bool program_run(Program *p) {
     /* Not part of the Program, which is zeroed for every FDE. */
-    FrameState remembered[REMEMBERED_STATES_MAX];
+    StateId remembered[REMEMBERED_STATES_MAX];
 
+    p->current = states_begin(p->states, p->builder, &p->cie->initial);
+    if (!p->current)
+        return false;
     p->remembered = remembered;
-    p->state = p->cie->initial;
     while (p->code.left)
-        execute(p, cursor_u8(&p->code));
+        if (!execute_control(p))
+            take_step(p);
     p->remembered = NULL;
     return !p->code.failed;
 }
 
-bool program_run_cie(Builder *builder, const CfiSection *section, Cie *cie, Cursor code) {
-    Program program = {.builder = builder, .section = section, .cie = cie, .code = code};
+bool program_run_cie(Builder *builder, States *states, const CfiSection *section, Cie *cie, Cursor code) {
+    Program program = {.builder = builder, .states = states, .section = section, .cie = cie, .code = code};
 
     cie->initial.kept = arch_cfi.callee_saved;
+    cie->initial.cie = cie;
+    cie->initial.is_in_cie = true;
     if (!program_run(&program))
         return false;
-    cie->initial = program.state;
+    cie->initial = states_get(states, program.current)->frame;
+    cie->initial.is_in_cie = false;
     return true;
 }
 
-bool program_run_fde(Builder *builder, const CfiSection *section, const Cie *cie, Cursor code,
+bool program_run_fde(Builder *builder, States *states, const CfiSection *section, const Cie *cie, Cursor code,
                      uint64_t start) {
-    Program program = {
-        .builder = builder, .section = section, .cie = cie, .code = code, .is_fde = true, .address = start};
+    Program program = {.builder = builder,
+                       .states = states,
+                       .section = section,
+                       .cie = cie,
+                       .code = code,
+                       .is_fde = true,
+                       .address = start};
 
     if (!program_run(&program))
         return false;
     advance(&program, 0);
-    return true;
+    return !program.code.failed;
 }

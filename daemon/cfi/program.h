@@ -1,7 +1,7 @@
 /* The programs in CIEs and FDEs, which describe a function's frame one change at a time. */
 #pragma once
 
-#include "daemon/cfi/builder.h"
+#include "daemon/cfi/states.h"
 
 /* The part of a DW_EH_PE_* encoding that gives the size and sign. */
 #define POINTER_FORMAT_MASK 0x0f
@@ -13,30 +13,20 @@ typedef struct CfiSection {
     bool is_debug_frame;
 } CfiSection;
 
-/* One row of the table that a program describes. Sets of registers are masks. */
-typedef struct FrameState {
-    Location cfa;
-    int32_t cfa_offset; /* outlasts an expression: hand-written CFI counts on that */
-    Location saves[REGISTERS_MAX];
-    uint32_t saved, kept;
-    uint32_t in_frame; /* saves whose slots have been above the stack pointer */
-    uint8_t flags;
-} FrameState;
-
-typedef struct Cie {
+struct Cie {
     uint64_t code_alignment;
     int64_t data_alignment;
     unsigned return_register;
     uint8_t pointer_encoding;
     bool has_augmentation_data;
     FrameState initial;
-} Cie;
+};
 
 /* Reads a DW_EH_PE_* pointer from a cursor into the section. Fails the cursor for an unknown encoding. */
 uint64_t cfi_read_pointer(const CfiSection *section, Cursor *cursor, uint8_t encoding);
 
 /* Each returns false for a corrupt program. The first completes cie->initial; the second adds its rows to the
  * builder's open run. */
-bool program_run_cie(Builder *builder, const CfiSection *section, Cie *cie, Cursor code);
-bool program_run_fde(Builder *builder, const CfiSection *section, const Cie *cie, Cursor code,
+bool program_run_cie(Builder *builder, States *states, const CfiSection *section, Cie *cie, Cursor code);
+bool program_run_fde(Builder *builder, States *states, const CfiSection *section, const Cie *cie, Cursor code,
                      uint64_t start);

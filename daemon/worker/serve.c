@@ -20,8 +20,19 @@ static int take_file(Cache *cache, HelperCall *call, CachedFile **ret) {
     return cache_get(cache, key, call->request_fds.fds[0], ret);
 }
 
+static int insert_text(Buffer *buffer, size_t offset, const char *text) {
+    size_t size = strlen(text);
+
+    if (size && buffer_reserve(buffer, size)) {
+        memmove(buffer->bytes + offset + size, buffer->bytes + offset, buffer->size - offset);
+        memcpy(buffer->bytes + offset, text, size); // NOLINT(bugprone-not-null-terminated-result)
+        buffer->size += size;
+    }
+    return buffer_status(buffer);
+}
+
+/* The table is built in the reply, to spare megabytes of copies. A note goes before it, but is rare. */
 static int inspect(Cache *cache, HelperCall *call) {
-    _cleanup_(buffer_deinit) Buffer table = {};
     const char *note = NULL;
     CachedFile *file;
 
@@ -31,17 +42,15 @@ static int inspect(Cache *cache, HelperCall *call) {
     if (image_has_changed(file->image))
         return -ESTALE;
 
-    r = cfi_build_table(file->image->elf, &table, &note);
-    if (r < 0)
-        return r;
-    if (file->image->damage)
-        note = file->image->damage;
-
     image_put_build_id(file->image, &call->reply);
     buffer_put_char(&call->reply, '\0');
-    buffer_put_string(&call->reply, note ? note : "");
-    buffer_put(&call->reply, table.bytes, table.size);
-    return buffer_status(&table);
+
+    size_t note_offset = call->reply.size;
+    buffer_put_string(&call->reply, "");
+    r = cfi_build_table(file->image->elf, &call->reply, &note);
+    if (r < 0)
+        return r;
+    return insert_text(&call->reply, note_offset, file->image->damage ?: note ?: "");
 }
 
 static int links(Cache *cache, HelperCall *call) {

@@ -1,43 +1,10 @@
 /* A sealed index is sorted by start, and among equal starts from long to short. */
 #include "daemon/worker/symbol-index.h"
-
-#define RADIX_BITS 11
-#define RADIX (1 << RADIX_BITS)
+#include "base/sort.h"
 
 int symbol_index_add(SymbolIndex *index, uint64_t start, uint64_t end, const char *name, SymbolRank rank) {
     assert(start < end);
     return index->n < UINT32_MAX ? VEC_PUSH(index, (Symbol){start, end, name, rank, 0}) : -ENOMEM;
-}
-
-static void sort_by_digit(const Symbol *from, Symbol *to, size_t n, unsigned shift) {
-    uint32_t places[RADIX + 1] = {};
-
-    for (size_t i = 0; i < n; i++)
-        places[(from[i].start >> shift) % RADIX + 1]++;
-    for (size_t digit = 1; digit < RADIX; digit++)
-        places[digit] += places[digit - 1];
-    for (size_t i = 0; i < n; i++)
-        to[places[(from[i].start >> shift) % RADIX]++] = from[i];
-}
-
-/* A radix sort, because with qsort() sorting is most of the time that a large program takes to index. */
-static int sort_by_start(SymbolIndex *index) {
-    _cleanup_(freep) Symbol *spare = calloc(index->n, sizeof(Symbol));
-    uint64_t varying_bits = 0;
-
-    if (!spare)
-        return -ENOMEM;
-    VEC_FOREACH(symbol, index)
-        varying_bits |= symbol->start ^ index->items[0].start;
-
-    for (unsigned shift = 0; shift < 64 && varying_bits >> shift; shift += RADIX_BITS) {
-        Symbol *sorted = spare;
-        sort_by_digit(index->items, sorted, index->n, shift);
-        spare = index->items;
-        index->items = sorted;
-        index->capacity = index->n;
-    }
-    return 0;
 }
 
 static int compare_longest_first(const void *a, const void *b) {
@@ -64,7 +31,7 @@ static uint32_t first_ending_after(const SymbolIndex *index, uint32_t link, uint
 }
 
 int symbol_index_seal(SymbolIndex *index) {
-    if (index->n > 1 && sort_by_start(index) < 0)
+    if (VEC_SORT_BY(index, start) < 0)
         return -ENOMEM;
     sort_equal_starts(index);
     for (uint32_t i = 0; i < index->n; i++)

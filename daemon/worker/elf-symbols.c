@@ -150,25 +150,37 @@ static SymbolRank rank_of(const Elf64_Sym *entry, Elf64_Versym version) {
     return binding == STB_LOCAL ? SYMBOL_LOCAL : binding == STB_WEAK ? SYMBOL_WEAK : SYMBOL_GLOBAL;
 }
 
-int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, SymbolIndex *functions,
-                              SymbolIndex *ifuncs) {
-    Cursor entries = symbols->entries, versions = symbols->versions;
+static Elf64_Versym version_of(const ElfSymbols *symbols, size_t number) {
+    Cursor versions = symbols->versions;
 
-    while (entries.left) {
+    cursor_take_array(&versions, number, sizeof(Elf64_Versym));
+    return cursor_u16(&versions);
+}
+
+int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, const AddressFilter *filter,
+                              SymbolIndex *functions, SymbolIndex *ifuncs) {
+    Cursor entries = symbols->entries;
+
+    for (size_t number = 0; entries.left; number++) {
         Elf64_Sym entry;
         cursor_read(&entries, &entry, sizeof(entry));
-        Elf64_Versym version = cursor_u16(&versions);
 
         const char *name = name_of(symbols, &entry);
         if (!name)
             return -EBADMSG;
-        if (!is_function(&entry) || !entry.st_size || !image_is_code(image, entry.st_value, entry.st_size))
+        if (!is_function(&entry) || !entry.st_size)
+            continue;
+
+        bool is_wanted = !filter || address_filter_passes(filter, entry.st_value, entry.st_size);
+        bool is_ifunc = ELF64_ST_TYPE(entry.st_info) == STT_GNU_IFUNC;
+        if ((!is_wanted && !is_ifunc) || !image_is_code(image, entry.st_value, entry.st_size))
             continue;
 
         uint64_t end = entry.st_value + entry.st_size;
-        int r = symbol_index_add(functions, entry.st_value, end, name, rank_of(&entry, version));
-        if (r >= 0 && ELF64_ST_TYPE(entry.st_info) == STT_GNU_IFUNC)
-            r = symbol_index_add(ifuncs, entry.st_value, end, name, rank_of(&entry, version));
+        SymbolRank rank = rank_of(&entry, version_of(symbols, number));
+        int r = is_wanted ? symbol_index_add(functions, entry.st_value, end, name, rank) : 0;
+        if (r >= 0 && is_ifunc)
+            r = symbol_index_add(ifuncs, entry.st_value, end, name, rank);
         if (r < 0)
             return r;
     }

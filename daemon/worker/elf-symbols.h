@@ -1,6 +1,7 @@
 /* A file's symbol tables, in place. Everything here fails with -EBADMSG for a table that is corrupt. */
 #pragma once
 
+#include "daemon/worker/address-filter.h"
 #include "daemon/worker/image.h"
 #include "daemon/worker/symbol-index.h"
 
@@ -21,7 +22,8 @@ const char *elf_symbols_soname(const ElfSymbols *dynamic, const Image *image);
 
 int elf_symbols_name(const ElfSymbols *symbols, uint64_t number, const char **ret);
 
-/* Adds the functions that have a size and lie within the image's code. An IFUNC, which stands at its
- * resolver's address, goes into both. */
-int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, SymbolIndex *functions,
-                              SymbolIndex *ifuncs);
+/* Adds the functions that have a size and lie within the image's code; with a filter, only those that pass
+ * it. An IFUNC, which stands at its resolver's address, also goes into the second index, whatever the filter
+ * says. */
+int elf_symbols_add_functions(const ElfSymbols *symbols, const Image *image, const AddressFilter *filter,
+                              SymbolIndex *functions, SymbolIndex *ifuncs);

@@ -31,13 +31,13 @@ static void drop_dwarf(Names *names, const char *note) {
     add_note(names, note);
 }
 
-static int read_files(Names *names, const FdSet *parcels) {
+static int read_files(Names *names, const FdSet *parcels, const Cursor *wanted) {
     int r = side_files_init(&names->sides, names->binary, parcels);
     if (r < 0)
         return r;
 
     go_table_open(names->binary->elf, &names->go);
-    r = symbols_init(&names->symbols, names->binary, names->sides.debug);
+    r = symbols_init(&names->symbols, names->binary, names->sides.debug, wanted);
     if (r == -EBADMSG) {
         add_note(names, "the symbol table is corrupt");
         names->symbols_note = names->note;
@@ -53,14 +53,14 @@ static int read_files(Names *names, const FdSet *parcels) {
     return r;
 }
 
-int names_new(const Image *image, const FdSet *parcels, Names **ret) {
+int names_new(const Image *image, const FdSet *parcels, const Cursor *wanted, Names **ret) {
     _cleanup_(names_freep) Names *names = calloc(1, sizeof(*names));
 
     if (!names)
         return -ENOMEM;
     *names = (Names){.binary = image, .note = image->damage, .symbols_note = image->damage};
 
-    int r = image->damage ? 0 : read_files(names, parcels);
+    int r = image->damage ? 0 : read_files(names, parcels, wanted);
     if (r >= 0)
         *ret = TAKE_PTR(names);
     return r;
@@ -74,6 +74,10 @@ void names_free(Names *names) {
     vec_deinit(&names->go_functions);
     side_files_deinit(&names->sides);
     free(names);
+}
+
+int names_want(Names *names, const Cursor *wanted) {
+    return symbols_want(&names->symbols, wanted);
 }
 
 bool names_are_stale(const Names *names) {

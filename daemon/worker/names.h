@@ -7,10 +7,14 @@
 
 typedef struct Names Names;
 
-/* The image must outlive it. The parcels are those of a request. */
-int names_new(const Image *image, const FdSet *parcels, Names **ret);
+/* The image must outlive it. The parcels are those of a request. Only the wanted addresses (u64) may be
+ * named; NULL stands for all, which names_put_ranges() needs. */
+int names_new(const Image *image, const FdSet *parcels, const Cursor *wanted, Names **ret);
 void names_free(Names *names);
 DEFINE_CLEANUP(Names *, names_free);
+
+/* Changes which addresses may be named. Fails only with -ENOMEM. */
+int names_want(Names *names, const Cursor *wanted);
 
 /* Whether someone has written to a side file since it was opened. */
 bool names_are_stale(const Names *names);

@@ -101,7 +101,7 @@ static int put_names(Names *names, HelperCall *call) {
 }
 
 /* Yields either a file with names, or the reason why it has none. */
-static int take_names(Cache *cache, HelperCall *call, Names **ret, const char **ret_note) {
+static int take_names(Cache *cache, HelperCall *call, bool wants_all, Names **ret, const char **ret_note) {
     CachedFile *file;
 
     if (call->request.left % sizeof(uint64_t) != 0)
@@ -117,7 +117,10 @@ static int take_names(Cache *cache, HelperCall *call, Names **ret, const char **
 
     if (file->names && names_are_stale(file->names))
         names_free(TAKE_PTR(file->names));
-    r = file->names ? 0 : names_new(file->image, &call->request_fds, &file->names);
+
+    const Cursor *wanted = wants_all ? NULL : &call->request;
+    r = file->names ? names_want(file->names, wanted)
+                    : names_new(file->image, &call->request_fds, wanted, &file->names);
     *ret = file->names;
     return r;
 }
@@ -126,7 +129,7 @@ static int name(Cache *cache, HelperCall *call) {
     const char *note = "";
     Names *names = NULL;
 
-    int r = take_names(cache, call, &names, &note);
+    int r = take_names(cache, call, false, &names, &note);
     if (r < 0)
         return r;
     if (!names)
@@ -143,7 +146,7 @@ static int name_ranges(Cache *cache, HelperCall *call) {
     const char *note = "";
     Names *names = NULL;
 
-    int r = take_names(cache, call, &names, &note);
+    int r = take_names(cache, call, true, &names, &note);
     if (r < 0)
         return r;
     if (names)

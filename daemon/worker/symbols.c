@@ -5,29 +5,77 @@
 #include "daemon/worker/vdso.h"
 
 #define STUB_SUFFIX "@plt"
+/* A smaller table, such as the vDSO's, is always indexed whole. */
+#define FILTERED_TABLE_MIN_BYTES (1024 * sizeof(Elf64_Sym))
+#define RESCANS_MAX 8
 
-/* Adds all of a file's .symtab or none of it. */
-static int add_table(Symbols *symbols, const Image *file, const Image *binary, SymbolIndex *ifuncs) {
-    size_t n_functions = symbols->functions.n, n_ifuncs = ifuncs->n;
-    ElfSymbols table;
+/* One pass over the tables. */
+typedef struct Scan {
+    const AddressFilter *filter; /* or NULL */
+    SymbolIndex functions, ifuncs;
+    bool is_partial;
+} Scan;
 
-    int r = elf_symbols_static(file, &table);
-    if (r >= 0)
-        r = elf_symbols_add_functions(&table, binary, &symbols->functions, ifuncs);
+static void scan_deinit(Scan *scan) {
+    vec_deinit(&scan->functions);
+    vec_deinit(&scan->ifuncs);
+}
+
+/* Adds all that is wanted of a table, or none of it. */
+static int scan_table(Scan *scan, const ElfSymbols *table, const Image *binary) {
+    const AddressFilter *filter = table->entries.left >= FILTERED_TABLE_MIN_BYTES ? scan->filter : NULL;
+    size_t n_functions = scan->functions.n, n_ifuncs = scan->ifuncs.n;
+
+    int r = elf_symbols_add_functions(table, binary, filter, &scan->functions, &scan->ifuncs);
     if (r < 0) {
-        symbols->functions.n = n_functions;
-        ifuncs->n = n_ifuncs;
-    }
+        scan->functions.n = n_functions;
+        scan->ifuncs.n = n_ifuncs;
+    } else if (filter)
+        scan->is_partial = true;
     return r;
 }
 
-static int add_side_table(Symbols *symbols, const Image *binary, const Image *debug, SymbolIndex *ifuncs) {
+static int scan_finish(Scan *scan, Symbols *symbols) {
+    if (symbol_index_seal(&scan->functions) < 0)
+        return -ENOMEM;
+
+    vec_deinit(&symbols->functions);
+    symbols->functions = scan->functions;
+    scan->functions = (SymbolIndex){};
+    symbols->is_partial = scan->is_partial;
+    symbols->last = NULL;
+    return 0;
+}
+
+static const AddressFilter *filter_for(const Cursor *wanted, AddressFilter *room) {
+    if (!wanted)
+        return NULL;
+    address_filter_init(room, *wanted);
+    return room;
+}
+
+static int add_table(Symbols *symbols, const ElfSymbols *table, Scan *scan) {
+    int r = scan_table(scan, table, symbols->binary);
+
+    if (r >= 0)
+        symbols->tables[symbols->n_tables++] = *table;
+    return r;
+}
+
+static int add_static_table(Symbols *symbols, const Image *file, Scan *scan) {
+    ElfSymbols table;
+
+    int r = elf_symbols_static(file, &table);
+    return r < 0 ? r : add_table(symbols, &table, scan);
+}
+
+static int add_side_table(Symbols *symbols, const Image *debug, Scan *scan) {
     bool is_separate = debug && image_section_of_type(debug, SHT_SYMTAB);
 
-    int r = is_separate ? 0 : mini_debug_init(&symbols->mini, binary);
+    int r = is_separate ? 0 : mini_debug_init(&symbols->mini, symbols->binary);
     const Image *file = is_separate ? debug : symbols->mini.image;
     if (file)
-        r = add_table(symbols, file, binary, ifuncs);
+        r = add_static_table(symbols, file, scan);
     if (r != -EBADMSG)
         return r;
 
@@ -35,23 +83,24 @@ static int add_side_table(Symbols *symbols, const Image *binary, const Image *de
     return 0;
 }
 
-static int read_tables(Symbols *symbols, const Image *binary, const Image *debug) {
-    _cleanup_(vec_deinit) SymbolIndex ifuncs = {};
+static int read_tables(Symbols *symbols, const Image *debug, const AddressFilter *filter) {
+    _cleanup_(scan_deinit) Scan scan = {.filter = filter};
+    const Image *binary = symbols->binary;
     ElfSymbols dynamic;
 
     int r = elf_symbols_dynamic(binary, &dynamic);
     if (r >= 0)
-        r = add_table(symbols, binary, binary, &ifuncs);
+        r = add_static_table(symbols, binary, &scan);
     if (r >= 0)
-        r = add_side_table(symbols, binary, debug, &ifuncs);
+        r = add_side_table(symbols, debug, &scan);
     if (r >= 0)
-        r = elf_symbols_add_functions(&dynamic, binary, &symbols->functions, &ifuncs);
+        r = add_table(symbols, &dynamic, &scan);
     if (r >= 0)
-        r = symbol_index_seal(&symbols->functions);
+        r = scan_finish(&scan, symbols);
     if (r >= 0)
-        r = symbol_index_seal(&ifuncs);
+        r = symbol_index_seal(&scan.ifuncs);
     if (r >= 0)
-        r = plt_add_stubs(binary, &dynamic, &ifuncs, &symbols->stubs);
+        r = plt_add_stubs(binary, &dynamic, &scan.ifuncs, &symbols->stubs);
     if (r >= 0)
         r = symbol_index_seal(&symbols->stubs);
     if (r >= 0)
@@ -59,10 +108,12 @@ static int read_tables(Symbols *symbols, const Image *binary, const Image *debug
     return r < 0 ? r : symbol_index_seal(&symbols->vdso_bodies);
 }
 
-int symbols_init(Symbols *symbols, const Image *binary, const Image *debug) {
-    *symbols = (Symbols){};
+int symbols_init(Symbols *symbols, const Image *binary, const Image *debug, const Cursor *wanted) {
+    AddressFilter filter;
 
-    int r = read_tables(symbols, binary, debug);
+    *symbols = (Symbols){.binary = binary};
+
+    int r = read_tables(symbols, debug, filter_for(wanted, &filter));
     if (r < 0)
         symbols_deinit(symbols);
     return r;
@@ -77,13 +128,36 @@ void symbols_deinit(Symbols *symbols) {
     *symbols = (Symbols){};
 }
 
+int symbols_want(Symbols *symbols, const Cursor *wanted) {
+    _cleanup_(scan_deinit) Scan scan = {};
+    AddressFilter filter;
+
+    if (!symbols->is_partial)
+        return 0;
+    if (symbols->n_rescans++ < RESCANS_MAX)
+        scan.filter = filter_for(wanted, &filter);
+    /* A table that has been overwritten since it was found sound just adds nothing. */
+    for (size_t i = 0; i < symbols->n_tables; i++)
+        if (scan_table(&scan, &symbols->tables[i], symbols->binary) == -ENOMEM)
+            return -ENOMEM;
+    return scan_finish(&scan, symbols);
+}
+
 /* A clone bears its function's internal name, and none of the aliases: __libc_malloc.cold is part of malloc.
  * The search is slow, but only names with an underscore in front have better ones. */
+static bool may_have_better_name(const Symbol *symbol) {
+    if (symbol->name[0] != '_' || is_mangled(symbol->name))
+        return false;
+
+    size_t size = symbol_name_size(symbol);
+    return size_without_clone_suffix(symbol->name, size) != size;
+}
+
 static const Symbol *origin_of(const SymbolIndex *functions, const Symbol *clone) {
-    size_t full_size = symbol_name_size(clone), size = size_without_clone_suffix(clone->name, full_size);
+    size_t size = size_without_clone_suffix(clone->name, symbol_name_size(clone));
     const Symbol *origin = NULL;
 
-    if (size == full_size || clone->name[0] != '_' || is_mangled(clone->name))
+    if (!may_have_better_name(clone))
         return clone;
 
     VEC_FOREACH(symbol, functions)
@@ -106,6 +180,11 @@ static void put_name(Buffer *name, const Symbol *symbol, const char *suffix) {
 int symbols_find(Symbols *symbols, uint64_t address, const char **ret) {
     const Symbol *function = symbol_index_find(&symbols->functions, address);
 
+    if (function && symbols->is_partial && may_have_better_name(function)) {
+        if (symbols_want(symbols, NULL) < 0)
+            return -ENOMEM;
+        function = symbol_index_find(&symbols->functions, address);
+    }
     if (!function)
         function = symbol_index_find(&symbols->vdso_bodies, address);
 

@@ -1,11 +1,20 @@
-/* The names that a binary's symbol tables give its machine functions, wherever those tables are kept. */
+/* The names that a binary's symbol tables give its machine functions, wherever those tables are kept.
+ * To sort a large table costs as much as ten scans of it, so at first only the functions near the addresses
+ * of one request are indexed. */
 #pragma once
 
+#include "daemon/worker/elf-symbols.h"
 #include "daemon/worker/mini-debug.h"
 #include "daemon/worker/symbol-index.h"
 
 /* A zeroed one is empty. */
 typedef struct Symbols {
+    const Image *binary;
+    ElfSymbols tables[3]; /* the sound ones among .symtab, that of a side file, and .dynsym */
+    size_t n_tables;
+    bool is_partial; /* the functions are only those that were last wanted */
+    unsigned n_rescans;
+
     SymbolIndex functions, stubs, vdso_bodies;
     MiniDebug mini;
     const char *note; /* about a table that was left out, or NULL */
@@ -16,13 +25,17 @@ typedef struct Symbols {
 } Symbols;
 
 /* The debug file is optional. Both must outlive it. Fails with -EBADMSG if the binary's own tables are
- * corrupt. */
-int symbols_init(Symbols *symbols, const Image *binary, const Image *debug);
+ * corrupt. Only the wanted addresses (u64) may then be looked up; NULL stands for all. */
+int symbols_init(Symbols *symbols, const Image *binary, const Image *debug, const Cursor *wanted);
 void symbols_deinit(Symbols *symbols);
+
+/* Changes which addresses may be looked up. Fails with -ENOMEM, and then changes nothing. */
+int symbols_want(Symbols *symbols, const Cursor *wanted);
 
 /* The name is "" if there is none, and valid until the next call. */
 int symbols_find(Symbols *symbols, uint64_t address, const char **ret);
-/* Shrinks a span around the address until symbols_find() has one answer for all of it. */
+/* Shrinks a span around the address until symbols_find() has one answer for all of it. All addresses must be
+ * wanted. */
 void symbols_narrow(const Symbols *symbols, uint64_t address, AddressSpan *span);
 
 size_t symbols_size_bytes(const Symbols *symbols);

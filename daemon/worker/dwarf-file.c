@@ -1,3 +1,5 @@
+#include <libdeflate.h>
+
 #include "daemon/worker/dwarf-file.h"
 
 /* libdw exits when an allocation fails, so this much must be left once the sections are in memory. */
@@ -29,7 +31,41 @@ static int hide(Elf_Scn *handle, const Section *section) {
     return gelf_update_shdr(handle, &header) ? 0 : -EBADMSG;
 }
 
-static int inflate_section(Elf_Scn *handle, const Section *section, Cursor bytes, uint64_t *budget_bytes) {
+DEFINE_CLEANUP(struct libdeflate_decompressor *, libdeflate_free_decompressor);
+
+/* Versions of libdw differ in which of a section's two descriptors they read. */
+static bool replace_bytes(Elf_Scn *handle, const Section *section, void *bytes, size_t size) {
+    Elf_Data *raw = elf_rawdata(handle, NULL), *converted = elf_getdata(handle, NULL);
+    GElf_Shdr header = section->header;
+
+    header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    header.sh_size = size;
+    if (!raw || !converted || !gelf_update_shdr(handle, &header))
+        return false;
+    *raw = *converted = (Elf_Data){
+        .d_buf = bytes, .d_type = ELF_T_BYTE, .d_version = EV_CURRENT, .d_size = size, .d_align = 1};
+    return true;
+}
+
+/* Over twice as fast as libelf's zlib. Returns false, with nothing changed, for whatever is unusual. */
+static bool inflate_quickly(DwarfFile *file, Elf_Scn *handle, const Section *section, Cursor stream,
+                            size_t size) {
+    _cleanup_(libdeflate_free_decompressorp) struct libdeflate_decompressor *decompressor =
+        libdeflate_alloc_decompressor();
+    _cleanup_(freep) void *bytes = size ? malloc(size) : NULL;
+    size_t n_read = 0;
+
+    if (!decompressor || !bytes || stream.failed || VEC_RESERVE(&file->inflated, 1) < 0 ||
+        libdeflate_zlib_decompress_ex(decompressor, stream.at, stream.left, bytes, size, &n_read, NULL) !=
+            LIBDEFLATE_SUCCESS ||
+        n_read != stream.left || !replace_bytes(handle, section, bytes, size))
+        return false;
+    file->inflated.items[file->inflated.n++] = TAKE_PTR(bytes);
+    return true;
+}
+
+static int inflate_section(DwarfFile *file, Elf_Scn *handle, const Section *section, Cursor bytes,
+                           uint64_t *budget_bytes) {
     bool is_old = startswith(section->name, ".zdebug_");
     Elf64_Chdr header = {.ch_type = ELFCOMPRESS_ZLIB};
 
@@ -44,6 +80,10 @@ static int inflate_section(Elf_Scn *handle, const Section *section, Cursor bytes
     if (header.ch_size > *budget_bytes)
         return -ENOMEM;
     *budget_bytes -= header.ch_size;
+
+    if (!is_old && header.ch_type == ELFCOMPRESS_ZLIB &&
+        inflate_quickly(file, handle, section, bytes, header.ch_size))
+        return 0;
 
     errno = 0;
     if ((is_old ? elf_compress_gnu(handle, 0, 0) : elf_compress(handle, 0, 0)) >= 0)
@@ -72,9 +112,9 @@ static int prepare_sections(DwarfFile *file, const Image *image) {
             continue;
 
         Elf_Scn *handle = elf_getscn(file->elf, i);
-        int r = is_needed(kind)
-                    ? inflate_section(handle, section, image_section_bytes(image, section), &budget_bytes)
-                    : hide(handle, section);
+        int r = is_needed(kind) ? inflate_section(file, handle, section, image_section_bytes(image, section),
+                                                  &budget_bytes)
+                                : hide(handle, section);
         if (r < 0)
             return r;
         keep_if_read_here(file, kind, handle);
@@ -106,5 +146,8 @@ int dwarf_file_init(DwarfFile *file, const Image *image) {
 void dwarf_file_deinit(DwarfFile *file) {
     dwarf_end(file->dwarf);
     elf_end(file->elf);
+    VEC_FOREACH(bytes, &file->inflated)
+        free(*bytes);
+    vec_deinit(&file->inflated);
     *file = (DwarfFile){};
 }

@@ -13,7 +13,8 @@
 
 /* A zeroed one is empty. */
 typedef struct DwarfFile {
-    Elf *elf; /* its own, which owns the decompressed sections */
+    Elf *elf;             /* its own, since its sections are changed */
+    VEC(void *) inflated; /* the sections that libelf has not decompressed itself */
     Dwarf *dwarf;
     Cursor line, line_str, str; /* .debug_line and so on */
 } DwarfFile;

@@ -3,7 +3,7 @@ libsandbox = static_library('sandbox', 'sandbox.c', dependencies: sandbox_deps)
 sandbox_dep = declare_dependency(link_with: libsandbox, dependencies: sandbox_deps)
 
 worker_deps = [channel_dep, cfi_dep, dependency('libelf'), dependency('libdw'), dependency('liblzma'),
-               cc.find_library('iberty')]
+               dependency('libdeflate'), cc.find_library('iberty')]
 libworker = static_library('worker',
   'go.c', 'jit.c', 'jit-code.c', 'jit-dump.c', 'jit-follow.c', 'jit-map.c',
   'arch.c', 'cache.c', 'elf-symbols.c', 'image.c', 'names.c', 'plt.c', 'serve.c', 'symbol-index.c',

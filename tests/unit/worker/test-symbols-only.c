@@ -128,3 +128,38 @@ Test(symbols_only, followed_map_is_read_again_only_if_it_was_written_anew) {
     expect_followed(0x20000, "");
     expect_followed(5, "short");
 }
+
+/* Functions of 48 bytes, in a table large enough to be filtered; the last two are an alias and a clone. */
+static uint64_t offer_many_functions(void) {
+    lab_run(&lab,
+            "for f in $(seq -f f%%.0f 0 1999) __inner __inner.cold; do"
+            "  echo \".type $f, %%function; $f: .skip 48; .size $f, 48\";"
+            "  [ $f != f1999 ] || echo '.globl outer; .type outer, %%function; outer:; .size outer, 48';"
+            "  [ $f != __inner ] || echo '.skip 4096';"
+            "done > many.s; cc -shared -nostdlib many.s -o many");
+    lab_offer(&lab, "many");
+    return lab_address(&lab, "many", "f0");
+}
+
+Test(symbols_only, each_request_finds_its_own_functions_in_a_large_table) {
+    uint64_t first = offer_many_functions();
+
+    for (uint64_t i = 0; i < 2000; i += 97) {
+        char name[16];
+
+        snprintf(name, sizeof(name), "f%ju", (uintmax_t)i);
+        cr_expect_str_eq(machine_function_at(first + i * 48 + 47), name);
+    }
+}
+
+Test(symbols_only, ranges_cover_what_an_earlier_request_did_not_want) {
+    uint64_t first = offer_many_functions();
+
+    cr_expect_str_eq(machine_function_at(first), "f0");
+    cr_expect_str_eq(name_at(first + 1500UL * 48), "f1500");
+}
+
+Test(symbols_only, a_clone_finds_its_origin_far_away_in_a_large_table) {
+    offer_many_functions();
+    cr_expect_str_eq(machine_function_at(lab_address(&lab, "many", "__inner.cold")), "outer");
+}

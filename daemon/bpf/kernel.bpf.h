@@ -130,6 +130,7 @@ struct sched_info {
 };
 
 struct task_struct {
+    int pid;
     struct thread_info thread_info;
     unsigned int __state; /* NOLINT(bugprone-reserved-identifier): it is the kernel's name. */
     unsigned int flags, on_cpu;

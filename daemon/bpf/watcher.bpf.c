@@ -12,6 +12,7 @@
 /* Some tens of microseconds, which is what an mmap() holds the lock for. */
 #define LOCK_TRIES 1024
 #define PIDS_LOG2 12
+#define NEAR_MEMOS 4096
 /* What an iterator's program returns to be run on the same task again, after read() has returned. */
 #define AGAIN 1
 
@@ -29,7 +30,7 @@ typedef struct Version {
 } Version;
 
 typedef struct Memo {
-    __u64 pass;
+    __u64 pass, task_start_ns;
     Version version;
     __u32 tid;
 } Memo;
@@ -42,6 +43,7 @@ struct {
 } memos SEC(".maps");
 
 Pass pass;
+static Memo near_memos[NEAR_MEMOS];
 static Scratch scratch;
 static __u64 probed_address, safe_start, safe_end, is_locked;
 
@@ -198,6 +200,16 @@ static __always_inline int sample(struct task_struct *task, const Version *versi
     return head->copy_end <= COPY_TOP_UNKNOWN;
 }
 
+/* A pass costs what its cache misses do, and a task's storage takes several. So that serves only where
+ * another thread is using the place in the array. */
+static __always_inline Memo *memo_of(struct task_struct *task) {
+    Memo *near = &near_memos[(__u32)task->pid % NEAR_MEMOS];
+
+    if (near->task_start_ns == task->start_time || near->pass + 1 < pass.number)
+        return near;
+    return bpf_task_storage_get(&memos, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
 SEC("iter.s/task")
 int on_task(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
@@ -222,7 +234,7 @@ int on_task(struct bpf_iter__task *context) {
     version.cgroups = (__u64)task->cgroups;
     version.dumpable = is_dumpable_now(task);
 
-    Memo *memo = bpf_task_storage_get(&memos, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    Memo *memo = memo_of(task);
     if (memo && memo->pass + 1 == pass.number && memo->version.n_switches == version.n_switches &&
         memo->version.state == version.state && memo->version.cgroups == version.cgroups &&
         memo->version.dumpable == version.dumpable) {
@@ -230,6 +242,6 @@ int on_task(struct bpf_iter__task *context) {
         pass.still[n_still] = memo->tid;
         pass.n_still = n_still + 1;
     } else if (sample(task, &version) && memo)
-        *memo = (Memo){pass.number, version, scratch.sample.head.tid};
+        *memo = (Memo){pass.number, task->start_time, version, scratch.sample.head.tid};
     return 0;
 }

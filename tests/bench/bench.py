@@ -23,6 +23,7 @@ import bench_start
 import bench_stop
 import bench_store
 import bench_thread
+import bench_waits
 from figures import HEADING, Figure
 from rig import BenchError, Rig
 
@@ -39,6 +40,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "recorder": bench_recorder.run,
     "query": bench_query.run,
     "store": bench_store.run,
+    "waits": bench_waits.run,
     "replay": bench_replay.run,
     "cost": bench_compare.run_alone,
     "soak": bench_soak.run,

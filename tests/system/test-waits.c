@@ -71,10 +71,10 @@ TEST_UNDER(bpf, waits, off_cpu_has_every_state_but_running) {
 
 TEST_UNDER(bpf, waits, a_short_command_and_its_child_are_seen) {
     const Folded *folded = folded_printed(profctl(ALICE, "record", "--off-cpu", "--format", "folded", "--",
-                                                  "/bin/sh", "-c", "sleep 0.2; true"));
+                                                  "/bin/sh", "-c", "sleep 0.3; true"));
 
-    check_present(folded_with_comm(folded, "sh"), "[sleeping]", 120);
-    check_present(folded_with_text(folded_with_comm(folded, "sleep"), "nanosleep"), "[sleeping]", 120);
+    check_present(folded_with_comm(folded, "sh"), "[sleeping]", 150);
+    check_present(folded_with_text(folded_with_comm(folded, "sleep"), "nanosleep"), "[sleeping]", 150);
 }
 
 TEST_UNDER(bpf, waits, targets_by_name_show_only_what_the_user_may_see) {

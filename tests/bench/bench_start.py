@@ -18,15 +18,22 @@ def time_start(rig: Rig, pid: int) -> list[float]:
         daemon.call("Start", target={"pids": [pid], "children": False})
         sampling = time.monotonic()
         daemon.call("Discard")
+    return [1000 * (answered - start), 1000 * (sampling - start)]
+
+
+def time_seeding(rig: Rig) -> float:
+    start = time.monotonic()
+
+    with rig.daemon() as daemon:
         daemon.await_seeded()
-        return [1000 * (moment - start) for moment in (answered, sampling, time.monotonic())]
+        return time.monotonic() - start
 
 
 def run(rig: Rig) -> Iterator[Figure]:
     with subject(rig, "processes", N_PROCESSES) as pid:
-        rounds = [time_start(rig, pid) for _ in range(rig.scaled(N_ROUNDS))]
+        answered, sampling = medians(time_start(rig, pid) for _ in range(rig.scaled(N_ROUNDS)))
+        seeded = time_seeding(rig)
 
-    answered, sampling, seeded = medians(rounds)
     yield Figure(f"Start to first answer, with {N_PROCESSES:,} processes", answered, "ms", at_most=100)
     yield Figure("Until a session samples", sampling, "ms")
-    yield Figure("Until all processes have been read", seeded, "ms")
+    yield Figure("Until all processes have been read", seeded, "s")

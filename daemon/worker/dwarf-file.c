@@ -47,7 +47,7 @@ static bool replace_bytes(Elf_Scn *handle, const Section *section, void *bytes, 
     return true;
 }
 
-/* Over twice as fast as libelf's zlib. Returns false, with nothing changed, for whatever is unusual. */
+/* Half the work of libelf's zlib. Returns false, with nothing changed, for whatever is unusual. */
 static bool inflate_quickly(DwarfFile *file, Elf_Scn *handle, const Section *section, Cursor stream,
                             size_t size) {
     _cleanup_(libdeflate_free_decompressorp) struct libdeflate_decompressor *decompressor =

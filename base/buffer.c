@@ -65,19 +65,24 @@ void buffer_put_uleb128(Buffer *buffer, uint64_t value) {
     buffer_put_char(buffer, (char)value);
 }
 
+void buffer_vprintf(Buffer *buffer, const char *format, va_list arguments) {
+    char *text;
+    int size = vasprintf(&text, format, arguments);
+
+    if (size < 0) {
+        buffer->failed = true;
+        return;
+    }
+    buffer_put(buffer, text, (size_t)size);
+    free(text);
+}
+
 void buffer_printf(Buffer *buffer, const char *format, ...) {
-    _cleanup_(freep) char *text = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    int size = vasprintf(&text, format, arguments);
+    buffer_vprintf(buffer, format, arguments);
     va_end(arguments);
-
-    if (size < 0) {
-        text = NULL;
-        buffer->failed = true;
-    } else
-        buffer_put(buffer, text, (size_t)size);
 }
 
 const char *buffer_text(Buffer *buffer) {

@@ -2,6 +2,8 @@
  * A zeroed one is empty. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/macro.h"
 
 typedef struct Buffer {
@@ -24,6 +26,8 @@ void buffer_put_hex(Buffer *buffer, uint64_t value);
 /* As cursor_uleb128() reads it. */
 void buffer_put_uleb128(Buffer *buffer, uint64_t value);
 void buffer_printf(Buffer *buffer, const char *format, ...) _printf_(2);
+__attribute__((format(printf, 2, 0))) void buffer_vprintf(Buffer *buffer, const char *format,
+                                                          va_list arguments);
 
 /* The contents as a C string, valid until the next write; "" after a failure. */
 const char *buffer_text(Buffer *buffer);

@@ -1,9 +1,12 @@
 /* Whole files in and out. All of these block. */
 #pragma once
 
+#include <dirent.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"
+
+DEFINE_CLEANUP(DIR *, closedir);
 
 /* Append to the buffer up to the end of the file; -EFBIG if that is more than max_bytes away. */
 int fd_read_all(int fd, size_t max_bytes, Buffer *buffer);

@@ -6,7 +6,6 @@
 #include "proto/varlink.h"
 
 #define STATE_DIR_DEFAULT "/var/lib/profd"
-#define CALLBACKS_PER_POLL_MAX 32
 
 typedef struct Options {
     ServicePaths paths;

@@ -68,21 +68,13 @@ void put_colour(Buffer *out, Style style, Colour colour) {
 }
 
 void put_coloured(Buffer *out, Style style, Colour colour, const char *format, ...) {
-    _cleanup_(freep) char *text = NULL;
     va_list arguments;
-
-    va_start(arguments, format);
-    int size = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (size < 0) {
-        text = NULL;
-        out->failed = true;
-        return;
-    }
 
     style.colour = style.colour && colour != COLOUR_PLAIN;
     put_colour(out, style, colour);
-    buffer_put_text(out, text);
+    va_start(arguments, format);
+    buffer_vprintf(out, format, arguments);
+    va_end(arguments);
     put_colour(out, style, COLOUR_PLAIN);
 }
 

@@ -2,12 +2,8 @@
  * that task: if its pid is reused meanwhile, reads fail instead of mixing two. */
 #pragma once
 
-#include <dirent.h>
-
-#include "base/buffer.h"
+#include "base/file.h"
 #include "daemon/helper/opener-protocol.h"
-
-DEFINE_CLEANUP(DIR *, closedir);
 
 /* Takes a tid as well as a pid. Fails with -ESRCH. */
 int procfs_open(uint32_t id);

@@ -1,18 +1,14 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
-#include <sys/capability.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "base/capability.h"
 #include "base/macro.h"
 #include "daemon/opener/file.h"
 #include "daemon/opener/side-file.h"
-
-#define NOBODY 65534
-
-DEFINE_CLEANUP(cap_t, cap_free);
 
 int lineage_open_root(const Lineage *lineage) {
     size_t n = lineage->n_contained ?: ELEMENTSOF(lineage->tids);
@@ -34,9 +30,9 @@ static int give_up_privileges(cap_t own) {
     _cleanup_(cap_freep) cap_t none = cap_dup(own);
 
     if (geteuid() == 0) {
-        setfsgid(NOBODY);
-        setfsuid(NOBODY);
-        if (setfsuid(NOBODY) != NOBODY || setfsgid(NOBODY) != NOBODY ||
+        setfsgid(NOBODY_ID);
+        setfsuid(NOBODY_ID);
+        if (setfsuid(NOBODY_ID) != NOBODY_ID || setfsgid(NOBODY_ID) != NOBODY_ID ||
             (getgroups(0, NULL) && setgroups(0, NULL) < 0))
             return -EPERM;
     }

@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "daemon/recorder/query.h"
 
-#define US_PER_SEC (NS_PER_SEC / NS_PER_US)
 /* The number of the series for all that has no room. */
 #define OTHER 0
 

@@ -4,7 +4,6 @@
 #include "daemon/session/facts.h"
 #include "proto/profile-copy.h"
 
-#define FILE_NOTES_MAX 20
 /* Slices of different boots or runs of the daemon are farther apart, and those of one run join exactly. */
 #define GAP_MIN_US 1000
 #define HITS_PER_MEASUREMENT 64

@@ -1,11 +1,9 @@
 #include <sched.h>
-#include <sys/capability.h>
 
+#include "base/capability.h"
 #include "base/log.h"
 #include "daemon/ring/events.h"
 #include "daemon/service/privileges.h"
-
-DEFINE_CLEANUP(cap_t, cap_free);
 
 static int set_admin(cap_flag_t set, cap_flag_value_t value) {
     _cleanup_(cap_freep) cap_t capabilities = cap_get_proc();

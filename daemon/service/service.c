@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -137,8 +138,15 @@ static void raise_limit(int resource) {
 /* A ring holds some tens of milliseconds of large stacks, and a busy host is just when they are wanted. A
  * priority that somebody has chosen stays. */
 static void raise_priority(void) {
-    if (getpriority(PRIO_PROCESS, 0) == 0)
-        (void)setpriority(PRIO_PROCESS, 0, DAEMON_NICE);
+    if (getpriority(PRIO_PROCESS, 0) != 0 || setpriority(PRIO_PROCESS, 0, DAEMON_NICE) < 0)
+        return;
+
+    /* Where the scheduler groups tasks by session, a priority counts only within that. A shell's is not ours
+     * to change. */
+    _cleanup_(closep) int fd =
+        getsid(0) == getpid() ? open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC) : -1;
+    if (fd >= 0)
+        dprintf(fd, "%d", DAEMON_NICE);
 }
 
 int service_run(const ServicePaths *paths, Config *config) {

@@ -1,9 +1,8 @@
 #include "daemon/session/export.h"
+#include "daemon/session/facts.h"
 #include "daemon/symbol/lookup.h"
 #include "proto/profile-copy.h"
 
-/* A profile of many broken files is not made of notes. */
-#define FILE_NOTES_MAX 20
 /* A few milliseconds' worth. A full session has about a million. */
 #define ROWS_PER_TURN 16384
 

@@ -4,4 +4,7 @@
 #include "proto/event.h"
 #include "proto/profile.h"
 
+/* A profile of many broken files is not made of notes. */
+#define FILE_NOTES_MAX 20
+
 int facts_add(Profile *profile, const char *sampler, const char *target, Event event, uint32_t frequency);

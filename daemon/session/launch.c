@@ -146,7 +146,8 @@ static void on_surveyed(Survey *survey) {
                    access_explain(ACCESS_OTHER_USER));
     else if (survey->n_hidden)
         r = string_vec_push(&launch->warnings, session_describe_hidden(session, text));
-    else if (survey->complete && !survey->n_visible && target_selects_by_name(target))
+    else if (survey->complete && !survey->n_visible && target_selects_by_name(target) &&
+             session->event != EVENT_SNAPSHOT)
         r = string_vec_push(&launch->warnings,
                             "No process matches the target yet. Those that start later will count.");
     finish(launch, r);

@@ -1,4 +1,3 @@
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
@@ -16,8 +15,6 @@
 #define ID_DIGITS 20
 /* IDs count seconds from the start of 2026, so that they tell nothing of other users' sessions. */
 #define ID_EPOCH_SEC 1767225600
-
-DEFINE_CLEANUP(DIR *, closedir);
 
 static const char *path_of(const Vault *vault, const char *name, Buffer *path) {
     buffer_printf(path, "%s/%s", vault->directory, name);

@@ -4,18 +4,16 @@
 #include <linux/futex.h>
 #include <seccomp.h>
 #include <signal.h>
-#include <sys/capability.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "base/capability.h"
 #include "base/log.h"
 #include "daemon/worker/sandbox.h"
 
 /* Asking the name service would load foreign code, and could wait for the network. */
-#define NOBODY_ID 65534
 
-DEFINE_CLEANUP(cap_t, cap_free);
 DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release);
 
 typedef struct Rule {

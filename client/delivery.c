@@ -67,16 +67,32 @@ int delivery_init(Delivery *delivery, const Options *options, const char *remedy
     return r;
 }
 
-static int write_destination(const Destination *destination, const Profile *profile, FormatOptions options) {
+static int write_destination(const Destination *destination, FormatOptions options, Renderer *render,
+                             const void *subject) {
     _cleanup_(buffer_deinit) Buffer data = {};
 
     options.style = terminal_style(destination->output.fd);
-    int r = destination->format->write(profile, &options, &data);
+    int r = render(subject, destination->format, &options, &data);
     if (r < 0)
         return r;
     if (destination->format->for_people && destination->output.fd == STDOUT_FILENO)
         return terminal_page(&data);
     return output_write(&destination->output, &data);
+}
+
+int delivery_render(const Delivery *delivery, Renderer *render, const void *subject, const char *remedy) {
+    int result = 0;
+
+    /* Files come first: a pager or a pipe may take for ever. */
+    for (OutputKind kind = 0; kind < OUTPUT_KIND_COUNT; kind++)
+        VEC_FOREACH(destination, &delivery->destinations) {
+            if (destination->output.kind != kind)
+                continue;
+            int r = write_destination(destination, delivery->format_options, render, subject);
+            if (r < 0)
+                result = log_unwritable(r, destination, remedy);
+        }
+    return result;
 }
 
 static void log_notes(const Profile *profile) {
@@ -121,24 +137,20 @@ static void log_summary(const Delivery *delivery, const Profile *profile) {
     log_info("%s", buffer_text(&counts));
 }
 
+static int render_profile(const void *profile, const Format *format, const FormatOptions *options,
+                          Buffer *out) {
+    return format->write(profile, options, out);
+}
+
 int delivery_write(const Delivery *delivery, const Profile *profile, const char *remedy) {
     _cleanup_(profile_freep) Profile *filtered = NULL;
-    int result = 0;
 
     if (filter_is_set(delivery->filter) && filter_apply(delivery->filter, profile, &filtered) < 0)
         return log_oom();
     profile = filtered ?: profile;
 
-    /* Files come first: a pager or a pipe may take for ever. */
-    for (OutputKind kind = 0; kind < OUTPUT_KIND_COUNT; kind++)
-        VEC_FOREACH(destination, &delivery->destinations) {
-            if (destination->output.kind != kind)
-                continue;
-            int r = write_destination(destination, profile, delivery->format_options);
-            if (r < 0)
-                result = log_unwritable(r, destination, remedy);
-        }
-    if (result >= 0)
+    int r = delivery_render(delivery, render_profile, profile, remedy);
+    if (r >= 0)
         log_summary(delivery, profile);
-    return result;
+    return r;
 }

@@ -29,5 +29,10 @@ bool delivery_is_for_people(const Delivery *delivery);
 /* For the other formats: what a profile from the recorder covers and lacks. */
 void log_coverage(const Profile *profile);
 
-/* One place that fails does not keep the profile from the others. The summary follows if none did. */
+/* As a FormatWriter, for any subject. */
+typedef int Renderer(const void *subject, const Format *format, const FormatOptions *options, Buffer *out);
+
+/* One place that fails does not keep the subject from the others. */
+int delivery_render(const Delivery *delivery, Renderer *render, const void *subject, const char *remedy);
+/* The same for a profile, which is filtered first. The summary follows if no place failed. */
 int delivery_write(const Delivery *delivery, const Profile *profile, const char *remedy);

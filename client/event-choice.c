@@ -1,12 +1,9 @@
 /* Whoever knows perf will try its syntax for events, so each form of that has an answer of its own. */
 #include "client/event-choice.h"
-#include "base/log.h"
 #include "client/suggest.h"
 
 /* The letters that perf takes after an event's name and a colon. */
 #define PERF_MODIFIERS "ukhIGHpPSDWeb"
-
-#define log_usage(...) log_error_errno(EINVAL, __VA_ARGS__)
 
 static int refuse_modifiers(const char *name, const char *modifiers) {
     int size = (int)(modifiers - 1 - name);

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "client/child.h"
+#include "client/command-line.h"
 #include "client/completion/complete.h"
 #include "client/help.h"
 #include "client/terminal.h"
@@ -74,7 +75,7 @@ int main(int argc, char **argv) {
     if (argc > 1 && streq(argv[1], COMPLETE_VERB))
         return complete(argv + 2);
 
-    int r = options_parse(&options, argc, argv);
+    int r = command_line_parse(&options, argc, argv);
     if (r >= 0)
         r = run(&options);
     return r < 0 ? failure_status(&options, argv) : r;

@@ -1,9 +1,13 @@
-/* The command line. One table describes every option; the parser and --help both follow it. */
+/* The options and their values. One table describes them all; the parser, --help and completion follow it. */
 #pragma once
 
 #include "client/format/filter.h"
 #include "client/format/format.h"
 #include "proto/event.h"
+
+#define OPTION_TABLE_MAX 96
+/* What separates the numbers in one value. */
+#define LIST_SEPARATORS ", \t\n"
 
 typedef struct Verb Verb;
 
@@ -94,8 +98,6 @@ typedef struct Option {
  */
 extern const Option option_table[];
 
-/* Fills zeroed options, and logs what is wrong. After a failure `verb` is still set if it was understood. */
-int options_parse(Options *options, int argc, char **argv);
 void options_deinit(Options *options);
 
 /* Whether the target says which tasks to sample. CPUs alone only say where. */

@@ -1,7 +1,10 @@
-/* Finds the name that a mistyped word was probably meant to be. */
+/* Refusing a mistyped word, with the name that it was probably meant to be. */
 #pragma once
 
+#include "base/log.h"
 #include "client/format/human.h"
+
+#define log_usage(...) log_error_errno(EINVAL, __VA_ARGS__)
 
 /* Starts as {.word = word}. */
 typedef struct Suggestion {

@@ -4,11 +4,10 @@
 #include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/format/diff.h"
+#include "client/format/format.h"
 
 #define ROWS_MAX 20
 #define NOISE_ROWS_MAX 5
-/* Each line repeats its whole stack, so a small tree can make a huge text. */
-#define FOLDED_MAX_BYTES (4096 * MIB)
 
 typedef enum Verdict {
     VERDICT_GREW,

@@ -7,9 +7,6 @@
 #include "client/format/calls.h"
 #include "client/format/format.h"
 
-/* Each line repeats its whole stack, so a small tree can make a huge text. */
-#define FOLDED_MAX_BYTES (4096 * MIB)
-
 typedef struct Word {
     uint32_t text, size;
     bool ends_line;

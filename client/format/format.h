@@ -4,6 +4,9 @@
 #include "client/format/human.h"
 #include "client/format/view.h"
 
+/* Each line of folded stacks repeats its whole stack, so a small tree can make a huge text. */
+#define FOLDED_MAX_BYTES (4096 * MIB)
+
 typedef enum SortBy {
     SORT_BY_BOTH, /* one table by self time and one by total */
     SORT_BY_SELF,

@@ -28,5 +28,3 @@ typedef struct Backend {
 
 /* Logs, and returns NULL, if there is none. A NULL name is the default one. */
 const Backend *backend_by_name(const char *name);
-
-void put_base64(Buffer *out, const void *bytes, size_t size);

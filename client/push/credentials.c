@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "client/push/backend.h"
+#include "client/push/base64.h"
 #include "client/push/credentials.h"
 
 #define CREDENTIALS_MAX_BYTES (16 * KIB)

@@ -6,15 +6,9 @@
 #define WIRE_TYPE_BITS 3
 #define WIRE_TYPE_BYTES 2
 
-static void put_varint(Buffer *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7)
-        buffer_put_char(out, (char)(value | 0x80));
-    buffer_put_char(out, (char)value);
-}
-
 void grpc_put_bytes(Buffer *out, unsigned field, const void *bytes, size_t size) {
-    put_varint(out, field << WIRE_TYPE_BITS | WIRE_TYPE_BYTES);
-    put_varint(out, size);
+    buffer_put_uleb128(out, field << WIRE_TYPE_BITS | WIRE_TYPE_BYTES);
+    buffer_put_uleb128(out, size);
     buffer_put(out, bytes, size);
 }
 
@@ -24,8 +18,8 @@ void grpc_put_message(Buffer *out, unsigned field, const Buffer *message) {
 }
 
 void grpc_put_true(Buffer *out, unsigned field) {
-    put_varint(out, field << WIRE_TYPE_BITS);
-    put_varint(out, 1);
+    buffer_put_uleb128(out, field << WIRE_TYPE_BITS);
+    buffer_put_uleb128(out, 1);
 }
 
 void grpc_frame(Buffer *message) {

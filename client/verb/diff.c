@@ -5,7 +5,6 @@
 #include "client/delivery.h"
 #include "client/input.h"
 #include "client/recall.h"
-#include "client/terminal.h"
 #include "client/verb.h"
 
 typedef struct Sides {
@@ -160,30 +159,8 @@ static int load_sides(Sides *sides, const Options *options) {
     return 0;
 }
 
-static int write_destination(const Destination *destination, const Diff *diff) {
-    _cleanup_(buffer_deinit) Buffer data = {};
-    const Output *output = &destination->output;
-    bool pages = destination->format->for_people && output->fd == STDOUT_FILENO;
-
-    int r = writer_of(destination->format)(diff, terminal_style(output->fd), &data);
-    if (r >= 0)
-        r = pages ? terminal_page(&data) : output_write(output, &data);
-    if (r < 0)
-        return log_error_errno(r == -E2BIG ? EFBIG : r, "Cannot write to %s: %m. " REMEDY_OTHER_OUTPUT,
-                               streq(destination->name, "-") ? "stdout" : destination->name);
-    return 0;
-}
-
-/* Files come first: a pager or a pipe may take for ever. */
-static int write_destinations(const Delivery *delivery, const Diff *diff) {
-    int result = 0;
-
-    for (OutputKind kind = 0; kind < OUTPUT_KIND_COUNT; kind++)
-        VEC_FOREACH(destination, &delivery->destinations) {
-            int r = destination->output.kind == kind ? write_destination(destination, diff) : 0;
-            result = MIN(result, r);
-        }
-    return result;
+static int render(const void *diff, const Format *format, const FormatOptions *options, Buffer *out) {
+    return writer_of(format)(diff, options->style, out);
 }
 
 /* Self time comes first, because it names the culprit and not its callers. */
@@ -225,7 +202,7 @@ static int run(const Options *options) {
     if (r < 0)
         return log_oom();
 
-    r = write_destinations(&delivery, &diff);
+    r = delivery_render(&delivery, render, &diff, REMEDY_OTHER_OUTPUT);
     if (r >= 0 && !delivery_is_for_people(&delivery))
         ARRAY_FOREACH(profile, sides.profiles)
             log_coverage(*profile);

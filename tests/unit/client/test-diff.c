@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "client/command-line.h"
 #include "client/format/diff.h"
-#include "client/verb.h"
 #include "tests/unit/client/sketch.h"
 
 #define N_FUNCTIONS 200
@@ -83,7 +83,7 @@ static int run_diff(const char *option, const char *value) {
         sketch_render(&out, profiles[side], "json", (FormatOptions){});
         cr_assert_eq(file_replace(argv[2 + side], 0600, false, out.bytes, out.size), 0);
     }
-    cr_assert_eq(options_parse(&options, ELEMENTSOF(argv) - 1, (char **)argv), 0);
+    cr_assert_eq(command_line_parse(&options, ELEMENTSOF(argv) - 1, (char **)argv), 0);
     return options.verb->run(&options);
 }
 

@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "client/command-line.h"
 #include "client/help.h"
 #include "tests/unit/client/sketch.h"
 
@@ -26,7 +27,7 @@ static int parse(const char *arguments) {
         n++;
     options_deinit(&options);
     options = (Options){};
-    return options_parse(&options, n, words);
+    return command_line_parse(&options, n, words);
 }
 
 static void assert_numbers(const U32Vec *numbers, const char *expected) {

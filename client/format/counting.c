@@ -102,7 +102,13 @@ Phrase counting_figure(uint64_t count) {
 uint64_t profile_samples_taken(const Profile *profile) {
     uint64_t count = profile_totals(profile).samples;
 
-    return profile->info.taken ? MIN(profile->info.taken, count) : count;
+    return profile->info.taken && counting_of(profile).of_events ? MIN(profile->info.taken, count) : count;
+}
+
+double profile_sample_weight(const Profile *profile) {
+    uint64_t count = profile_totals(profile).samples, taken = profile->info.taken;
+
+    return taken && taken < count ? (double)count / (double)taken : 1;
 }
 
 void profile_count_states(const Profile *profile, uint64_t counts[THREAD_STATE_COUNT]) {

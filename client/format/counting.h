@@ -34,8 +34,10 @@ Phrase counting_phrase(const Counting *counting, uint64_t count);
 /* A count in at most 8 columns: "1234567", "12.35M". */
 Phrase counting_figure(uint64_t count);
 
-/* How many samples the counts rest on, which is what chance depends on. */
+/* The sum of the counts, but where those are of events, the samples that they rest on. */
 uint64_t profile_samples_taken(const Profile *profile);
+/* By how much one sample moves a count, which is what chance depends on. */
+double profile_sample_weight(const Profile *profile);
 void profile_count_states(const Profile *profile, uint64_t counts[THREAD_STATE_COUNT]);
 
 /* What a count of one stands for, or 0 if that is unknown or no time. */

@@ -59,9 +59,12 @@ static void put_event_cause(Buffer *out, const Profile *profile, const Counting 
         buffer_printf(out, "the target had no %s in that time: record while it is busy", counting->plural);
 }
 
-static void put_state_cause(Buffer *out, const Counting *counting) {
+static void put_state_cause(Buffer *out, const Counting *counting, uint64_t samples) {
     if (counting->event == &event_infos[EVENT_OFF_CPU])
         buffer_put_text(out, "the target hardly waited: record for longer, or use --wall to see it run too");
+    else if (samples == 0)
+        buffer_put_text(out,
+                        "no thread that you may see matched the target for a whole period: check it with ps");
     else
         buffer_put_text(out, "the target's threads lasted for few periods: raise -F or record for longer");
 }
@@ -130,9 +133,12 @@ static bool put_thinness(Buffer *out, const Profile *profile) {
     else if (counting.of_events)
         put_event_cause(out, profile, &counting);
     else if (counting.has_states)
-        put_state_cause(out, &counting);
+        put_state_cause(out, &counting, samples);
     else if (info->has_target_cpu)
         put_cpu_cause(out, info);
+    else if (samples == 0)
+        buffer_put_text(
+            out, "nothing that you may see of the target ran: check it with ps, or record while it is busy");
     else
         buffer_put_text(out, "the target was rarely on a CPU: raise -F or record for longer");
     buffer_put_char(out, '.');

@@ -3,7 +3,8 @@
  * as exp(-G/2), which lies above the chi-squared tail and so allows for small counts, and is corrected for
  * the number of tests (Bonferroni). flamegraph/tree.js applies the same test to stacks.
  *
- * Chance acts on samples, so counts of events are first divided by the average weight of one. */
+ * Chance acts on samples, so counts of events, and counts that were scaled to another frequency, are first
+ * divided by the weight of one. */
 #include <math.h>
 
 #include "client/format/coverage.h"
@@ -127,7 +128,7 @@ int diff_init(Diff *diff, Profile *const profiles[SIDE_COUNT], const char *const
         /* Folded stacks of events do not say how many samples they rest on. The other side is the best guess.
          */
         const Profile *guide = profiles[counting_of(profiles[side]).event ? side : !side];
-        diff->weights[side] = (double)profile_totals(guide).samples / (double)profile_samples_taken(guide);
+        diff->weights[side] = profile_sample_weight(guide);
     }
     return find_changes(diff);
 }

@@ -30,7 +30,7 @@ typedef struct Diff {
     /* What a side's counts are divided by: the samples that one busy CPU or one thread would have given, for
      * events the seconds, or else the sum of the counts. */
     double lengths[SIDE_COUNT];
-    double weights[SIDE_COUNT];         /* the average count of a sample */
+    double weights[SIDE_COUNT];         /* what one sample counts for */
     VEC(Change) changes[MEASURE_COUNT]; /* one for each function; the largest, up or down, first */
 } Diff;
 

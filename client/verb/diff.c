@@ -7,6 +7,9 @@
 #include "client/recall.h"
 #include "client/verb.h"
 
+/* Less than this part of the shorter span hardly blurs a change. */
+#define OVERLAP_MAX_PERCENT 10
+
 typedef struct Sides {
     Profile *profiles[SIDE_COUNT];
     const char *names[SIDE_COUNT];
@@ -138,6 +141,19 @@ static void warn_of_other_names(const Sides *sides) {
                         sides->names[!side], sides->names[side]);
 }
 
+/* Spans that only touch still share the slice in which they do. */
+static void warn_of_overlap(const Sides *sides) {
+    const ProfileInfo *a = &sides->profiles[SIDE_BEFORE]->info, *b = &sides->profiles[SIDE_AFTER]->info;
+    uint64_t start_us = MAX(a->start_us, b->start_us);
+    uint64_t end_us = MIN(a->start_us + a->duration_us, b->start_us + b->duration_us);
+
+    if (end_us > start_us &&
+        percent_of(end_us - start_us, MIN(a->duration_us, b->duration_us)) > OVERLAP_MAX_PERCENT)
+        log_warning("The two spans share %s of whole slices, which makes changes look smaller. Choose longer "
+                    "spans, or move them apart.",
+                    human_span(end_us - start_us).text);
+}
+
 static int load_sides(Sides *sides, const Options *options) {
     uint64_t now_us = clock_ns(CLOCK_REALTIME) / NS_PER_US;
 
@@ -156,6 +172,8 @@ static int load_sides(Sides *sides, const Options *options) {
     if (r < 0)
         return r;
     warn_of_other_names(sides);
+    if (text_is_span(options->input) && text_is_span(options->second_input))
+        warn_of_overlap(sides);
     return 0;
 }
 

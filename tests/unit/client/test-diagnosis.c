@@ -40,6 +40,14 @@ Test(diagnosis, tells_a_short_run_from_an_idle_target_and_a_missed_one) {
     assert_diagnosis(used(2500000, 5000000), "used 2.5 s of CPU, but mostly where it was not sampled");
 }
 
+Test(diagnosis, an_empty_profile_of_unknown_cpu_time_doubts_the_target) {
+    assert_diagnosis((ProfileInfo){}, "nothing that you may see of the target ran");
+    assert_diagnosis((ProfileInfo){.event = sketch_string(profile, "wall-clock")},
+                     "no thread that you may see");
+    sketch_samples(profile, "f", 1);
+    assert_diagnosis((ProfileInfo){}, "raise -F");
+}
+
 Test(diagnosis, blames_missing_samples_before_the_target) {
     assert_diagnosis((ProfileInfo){.has_target_cpu = true, .withheld = 70, .lost = 1}, "70 were withheld");
     assert_diagnosis((ProfileInfo){.has_target_cpu = true, .withheld = 1, .lost = 70}, "70 were lost");

@@ -196,6 +196,22 @@ Test(diff, folded_has_both_counts_as_they_were_taken) {
     assert_text(text, "app;main;a:b 2 40\napp;main;new 0 7\napp;main;old 3 0\n");
 }
 
+Test(diff, counts_that_were_scaled_up_are_as_noisy_as_their_samples) {
+    sketch_samples(before, "main parse", 1000);
+    sketch_samples(after, "main parse", 1500);
+    ARRAY_FOREACH(profile, profiles) {
+        set_length(*profile, 10, 1000);
+        (*profile)->info.event = sketch_string(*profile, "cpu-clock");
+        (*profile)->info.lost = 10;
+    }
+    cr_assert(shows_change());
+
+    double length = diff.lengths[SIDE_BEFORE];
+    before->info.taken = 19;
+    cr_assert_not(shows_change());
+    cr_assert_eq(diff.lengths[SIDE_BEFORE], length);
+}
+
 Test(diff, fail_above_fails_just_past_the_limit_with_one_line, .init = cr_redirect_stderr) {
     sketch_regression();
     cr_assert_eq(run_diff("--fail-above", "20"), 0);

@@ -6,27 +6,18 @@ profctl - find out where programs compute and where they wait
 
 # SYNOPSIS
 
-*profctl record* [_SAMPLING_] [_OUTPUT_] *--* _CMD_...++
-*profctl record* _TARGET_ [_SAMPLING_] [_OUTPUT_]++
-*profctl top* [_TARGET_] [_SAMPLING_] [*--batch*] [*--iterations* _N_]++
-*profctl stacks* _TARGET_|_PID_... [*--user-only*] [*--json*]++
-*profctl start* _TARGET_ [_SAMPLING_]++
-*profctl stop*|*dump* [_ID_] [_OUTPUT_]++
-*profctl report* [*-i* _FILE_] [*--debug-dir* _DIR_] [_OUTPUT_]++
-*profctl report --since* _TIME_ [*--until* _TIME_] [_TARGET_] [_OUTPUT_]++
-*profctl history* [*--since* _TIME_] [*--until* _TIME_] [_TARGET_] [*--by* _WHAT_] [*--json*]++
-*profctl diff* _BEFORE_ _AFTER_ [_TARGET_] [*--fail-above* _PERCENT_] [_OUTPUT_]++
-*profctl verify* [*--debug-dir* _DIR_] _FILE_++
-*profctl archive* [*--debug-dir* _DIR_] _FILE_ _DIR_++
-*profctl push --url* _URL_ [_OPTION_...]++
-*profctl list*|*events* [*--json*]++
-*profctl status* [*--json* | *--format* _FORMAT_] [*--check*]
+*profctl record* [_OPTION_...] *--* _CMD_...++
+*profctl* [*--socket* _PATH_] _VERB_ [_OPTION_...]
 
 # DESCRIPTION
 
 *profctl* asks *profd*(8) to sample call stacks, and writes the result. It needs
 no privileges, and the programs need neither frame pointers nor a rebuild. You
 can profile your own processes; administrators can profile everything.
+
+When root runs *record*, *stacks* or *events*, no socket is named and no daemon
+listens at the default path, *profctl* starts a private daemon for that run, and
+says so.
 
 Data goes to stdout. Warnings, progress and a closing line go to stderr. That
 line counts the samples, those that were lost and those whose stack is
@@ -49,17 +40,12 @@ truncated ones as a share.
 	shuts down, or SIGINT, SIGTERM or SIGHUP arrives. A second signal, more than
 	a second later, gives up on a daemon that does not answer.
 
-	When root runs either form, no socket is named and no daemon listens at the
-	default path, *profctl* starts a private daemon for that run, and says so.
-	The same goes for *stacks* and *events*.
-
 *top* [_TARGET_] [_SAMPLING_] [*--batch*] [*--iterations* _N_]
 	Watch the hottest functions, live. Without a target, all that you may see.
 	See *TOP*.
 
 *stacks* _TARGET_|_PID_... [*--user-only*] [*--json*]
-	Show the state and the stack of every thread, now. A bare _PID_ is *-p* _PID_.
-	See *STACKS*.
+	Show the state and the stack of every thread, now. See *STACKS*.
 
 *start* _TARGET_ [_SAMPLING_]
 	Start a session that outlives the command, and print its ID. When its
@@ -191,7 +177,7 @@ A session samples one thing, by default time on a CPU.
 
 *--name* _NAME_
 	Give the session a name that serves as its ID: up to 64 letters, digits and
-	characters of ".\_-:@+", but not a number.
+	characters of ".\_-:@+". It is not a number, and does not start with "-".
 
 For users of *perf*(1): *-g*, *--call-graph* _MODE_ and *--buildid-all* change
 nothing, *--all-user* is *--user-only*, and *--freq* is *--frequency*. *-j* is
@@ -212,8 +198,8 @@ events, tracepoints and modifiers such as *:u* and *:pp*.
 	*flamegraph*, *speedscope* or *perf-script*. Without it the file's ending
 	decides: _.txt_, _.folded_, _.json_, _.pb.gz_, _.html_, _.speedscope.json_ or
 	_.perf_. A file with no ending gets *json*, and one with an unknown ending is
-	refused. Stdout, devices and FIFOs get *report*. *pprof* is not
-	written to a terminal.
+	refused. Stdout, devices and FIFOs get *report*. *pprof* is not written to a
+	terminal.
 
 *--group-by* *name*|*thread*|*process*|*unit*
 	What each stack starts with: the thread's name (the default),
@@ -246,10 +232,27 @@ events, tracepoints and modifiers such as *:u* and *:pp*.
 	others. By default the tables have 20 and 15 rows, and the tree's limit is
 	0.5.
 
+# GENERAL OPTIONS
+
+These go before or after the verb.
+
+*--socket* _PATH_
+	The daemon's socket.
+
+*-h*, *--help*
+	Show the verbs, or one verb's options and examples.
+
+*--version*
+	Show the version.
+
+Completion for bash and zsh is installed with the program. It knows verbs,
+options, formats, events, sessions, and running processes, units and cgroups.
+
 # WAITS
 
 With *--wall* and *--off-cpu*, time is summed over the threads: ten that sleep for
-a second make ten seconds. Each sample has one of these states:
+a second make ten seconds. Both need the bpf sampler (see *profd*(8)). Each sample
+has one of these states:
 
 [[ *running*
 :< On a CPU. *--off-cpu* leaves these out.
@@ -265,14 +268,16 @@ a second make ten seconds. Each sample has one of these states:
 In a tree or a stack the state is a frame, such as *[sleeping]*, between the
 thread's name and its functions.
 
-A waiting stack ends in the kernel, whatever it waits for. So the
-wait is _blamed_ on the innermost function that is the program's own: one that
-is not in the kernel, the C library, or the runtime and system calls of C++, Rust
-or Go. These are known by their files and names. In a kernel thread it is the
-innermost function outside the scheduler. The blamed function has the wait as its
-_Self_ in the report's tables, with *--callers*, in *top* and in *diff*. Trees from
-the root and all other formats keep the whole stack. The table by total time
-leaves out the system's functions that have no _Self_.
+A waiting stack ends in the kernel, whatever it waits for. So the wait is _blamed_
+on the innermost function that is the program's own: one that is not in the
+kernel, the C library, or the runtime and system calls of C++, Rust or Go. These
+are known by their files and names. In a kernel thread it is the innermost
+function outside the scheduler.
+
+The blamed function has the wait as its _Self_ in the report's tables, with
+*--callers*, in *top* and in *diff*. Trees from the root and all other formats keep
+the whole stack. The table by total time leaves out the system's functions that
+have no _Self_.
 
 The report starts with each state's share, and then the hottest waits. Each is
 the blamed function, what it called, and the line:
@@ -305,12 +310,65 @@ events, and one sample may stand for many. The report and *top* abbreviate from 
 million on, as in *12.35M*. Precise mode is never used, so a hardware event can be
 charged to code a little after its cause.
 
+# TOP
+
+The screen is refreshed each second, and counts accumulate. _Self_ and _Total_
+are as in the report, each as a share of the samples and as CPU time; a star
+marks the order. The header has the rate, the samples, those lost and truncated,
+and the CPU use: the scheduler's figure for pids, otherwise "about" what the
+samples amount to. With no samples, the screen gives that CPU time, or the most
+that can have gone unseen. On the screen, a binary that is new to the daemon
+may show as _file_+_offset_ until its names have been read. With *--wall* and
+*--off-cpu* the header has each state's share; with an event, the columns count it.
+
+[[ *Key*
+:[ *Does*
+|  Up, Down, k, j
+:  Move; also PgUp, PgDn, Home and End
+|  Enter
+:  Show a function's callers and callees, or a group's functions
+|  Esc
+:  Drop the search, or go back
+|  f, b, t, p, u
+:  Group by function, file (the binary), thread, process or unit
+|  w
+:  Group by state, with *--wall* or *--off-cpu*
+|  o
+:  Order by self or by total time
+|  /
+:  Search names and files, in either case
+|  l
+:  Show only the last five seconds, or all again
+|  r
+:  Reset the counts
+|  Space
+:  Pause the screen; sampling goes on
+|  s
+:  Save the span on the screen as _./profctl-DATE-TIME.json_
+|  ?
+:  Help
+|  q, Ctrl-C
+:  Quit
+
+A caller's row counts the opened function's time when it is called from there.
+A callee's row counts the callee's time when the opened function calls it.
+
+When sampling ends, as at the target's exit, *top* exits and leaves its last
+table on the terminal.
+
+*-b*, *--batch*
+	Print the header and the first 25 rows each second, as plain text. That is
+	also what happens unless stdin and stdout are a terminal.
+
+*-n*, *--iterations* _N_
+	End after _N_ refreshes.
+
 # STACKS
 
 *stacks* uses neither *ptrace*(2) nor signals, and stops nothing. It works on a
 process that is deadlocked, stopped or in disk wait. Threads are read one after
-the other, not in one instant. As with *-p*, a process comes with its descendants
-unless *--no-children* is given.
+the other, not in one instant. A bare _PID_ is *-p* _PID_, so it comes with its
+descendants.
 
 Within a process, threads with the same state and stack are one group. Those in
 disk wait come first, then the stopped, running, runnable and sleeping ones, and
@@ -328,8 +386,7 @@ Process 812 (app), 3 threads
 ```
 
 A truncated stack ends with the reason. Notes and the number of threads that were
-withheld from you go to stderr. It is an error if no thread can be shown. A
-snapshot does not become your last profile.
+withheld from you go to stderr. It is an error if no thread can be shown.
 
 *--json* prints one object, with the same order. Keys may be added.
 
@@ -402,8 +459,6 @@ The recorder names functions from symbol tables. *--lines*, *--debug-dir* or
 *DEBUGINFOD_URLS* adds lines and inlined functions, for the binaries that can still
 be found (see *BINARIES AND DEBUG FILES*).
 
-A report of the past does not become your last profile. Keep it with *-o*.
-
 ## history
 
 *history* draws the last hour, or as much of it as there is, in as many steps as
@@ -420,46 +475,6 @@ average nor the peak. The last line is the command that opens the busiest step.
 *--json*
 	Print a *History* object of up to 60 steps, as in *profd-protocol*(7). It is
 	by unit unless *--by* says otherwise.
-
-# INPUT
-
-The content of a file tells its format. It may be gzipped, and may have 1 GiB,
-both before and after it is expanded. A broken one is refused with the line,
-offset or row of the fault.
-
-JSON
-	Ours, as in *profd-profile*(5).
-
-pprof
-	Ours, Go's or another tool's. The counts are the values of the type
-	_samples_. Without one they are those that *pprof* would show, divided by the
-	period where that fits; a note names any that are not samples. Negative
-	values are refused. Another tool's build IDs are dropped for code that was
-	loaded at a random address, since pprof does not give its addresses in the
-	file. *verify* needs JSON.
-
-folded
-	UTF-8, with any line ends. A byte order mark, blank lines, trailing spaces
-	and lines that start with *#* and have no *;* make no difference. Counts are
-	whole numbers. The marks *\_[i]*, *\_[k]*, *\_[j]* and *[truncated]* are
-	understood. Stacks are taken to start with a thread's name if some have a
-	known entry point second, such as *\_start* or *clone3*, or all have a state
-	there; otherwise all is a function, under the group *[all]*. Either way,
-	*--format folded* gives the same lines again, sorted and merged. The format
-	names no event, so its counts are taken for samples.
-
-# BINARIES AND DEBUG FILES
-
-*report*, *verify* and *archive* use a file only if it has the build ID that the
-profile recorded, so a program that was linked without one is left out. They
-look at the recorded path and beside it, in each *--debug-dir*, in
-_/usr/lib/debug_, and last on the servers in *DEBUGINFOD_URLS*.
-
-*--debug-dir* _DIR_
-	Repeatable. A binary can be _DIR/.build-id/ab/cdef..._, or have its recorded
-	path or its file name below _DIR_. A debug file has one of these names with
-	_.debug_ added, or the name in the binary's _.gnu_debuglink_. A dwz file is
-	found by its build ID too, or in _DIR/.dwz_.
 
 # COMPARING
 
@@ -480,7 +495,8 @@ than 100%.
 
 Functions are matched by name, whatever their binary and whether or not they are
 inlined. One without a symbol matches only within one build. *--focus* and
-*--ignore* apply to both sides first. A side without samples is an error.
+*--ignore* apply to both sides first. A side without samples is an error. Spans
+that touch share a slice; a warning says so if it is over a tenth of either.
 
 A change counts as sampling noise unless a G-test on its two counts rejects that
 at 1%, with the p-value bounded by exp(-G/2) and multiplied by the number of
@@ -501,117 +517,6 @@ two runs, such as a cold cache or a busy host; leave room for those in the limit
 	After writing the output, exit with 1 if a function's self or total time grew
 	beyond noise, and by more than _PERCENT_ of the whole of _BEFORE_. One line
 	on stderr names the function that grew most, by self time if any did.
-
-# VERIFYING
-
-An _edge_ is a distinct pair of a frame and the one below it. *verify*
-disassembles the functions on both sides, from starts that it reads in the
-binaries itself. It shares no code with the unwinder, and checks x86-64 and
-arm64 profiles on either. Each edge is one of:
-
-confirmed
-	The return address follows a call, and that leads to the frame below:
-	directly, or through PLT stubs, tail calls, jumps to a function's cold part,
-	or running on into the next function.
-
-undecidable
-	The return address follows a call, but its target or a jump on the way is
-	known only at run time: a pointer, a jump table, an IFUNC, or a symbol that
-	the file of the frame below does not export. Or there is nothing to check: a
-	signal frame, a trampoline, the kernel, JIT code, or a missing binary. The
-	output counts each cause.
-
-impossible
-	The return address follows no call, or every way on from the call ends
-	somewhere else. These are listed, the most sampled first, with addresses as
-	*objdump -d* shows them.
-
-A call through the PLT is taken to reach the function of that name in the file
-of the frame below, if it has one. A preloaded library that takes the call and
-jumps to another function of that file thus makes an impossible edge.
-
-# TOP
-
-The screen is refreshed each second, and counts accumulate. _Self_ and _Total_
-are as in the report, each as a share of the samples and as CPU time; a star
-marks the order. The header has the rate, the samples, those lost and truncated,
-and the CPU use: the scheduler's figure for pids, otherwise "about" what the
-samples amount to. With no samples, the screen gives that CPU time, or the most
-that can have gone unseen. On the screen, a binary that is new to the daemon
-may show as _file_+_offset_ until its names have been read. With *--wall* and
-*--off-cpu* the header has each state's share; with an event, the columns count it.
-
-[[ *Key*
-:[ *Does*
-|  Up, Down, k, j
-:  Move; also PgUp, PgDn, Home and End
-|  Enter
-:  Show a function's callers and callees, or a group's functions
-|  Esc
-:  Drop the search, or go back
-|  f, b, t, p, u
-:  Group by function, file (the binary), thread, process or unit
-|  w
-:  Group by state, with *--wall* or *--off-cpu*
-|  o
-:  Order by self or by total time
-|  /
-:  Search names and files, in either case
-|  l
-:  Show only the last five seconds, or all again
-|  r
-:  Reset the counts
-|  Space
-:  Pause the screen; sampling goes on
-|  s
-:  Save the span on the screen as _./profctl-DATE-TIME.json_
-|  ?
-:  Help
-|  q, Ctrl-C
-:  Quit
-
-A caller's row counts the opened function's time when it is called from there.
-A callee's row counts the callee's time when the opened function calls it.
-
-When sampling ends, as at the target's exit, *top* exits and leaves its last
-table on the terminal.
-
-*-b*, *--batch*
-	Print the header and the first 25 rows each second, as plain text. That is
-	also what happens unless stdin and stdout are a terminal.
-
-*-n*, *--iterations* _N_
-	End after _N_ refreshes.
-
-# GENERAL OPTIONS
-
-These go before or after the verb.
-
-*--socket* _PATH_
-	The daemon's socket.
-
-*-h*, *--help*
-	Show the verbs, or one verb's options and examples.
-
-*--version*
-	Show the version.
-
-Completion for bash and zsh is installed with the program. It knows verbs,
-options, formats, events, sessions, and running processes, units and cgroups.
-
-# NAMES
-
-A function is named by its symbol: of several, the one that people know (*read*,
-not *\_\_GI\_\_\_libc_read*). C++ and Rust names are demangled, without parameter
-list or hash. The parts and copies that a compiler makes of a function, such as
-*parse.cold*, count as that function. Symbols come from the binary, its debug
-file or its MiniDebugInfo.
-
-Inlined functions, files and lines come from DWARF, in the binary or in its debug
-file. A debug file or *dwz*(1) file counts only if its build ID matches, or, for
-a binary without one, its checksum. DWARF that is corrupt, too large, compressed
-with anything but zlib, or without its dwz file is left out, and a note says so.
-Split DWARF (*-gsplit-dwarf*) gives lines but no inlined functions.
 
 # FORMATS
 
@@ -655,11 +560,9 @@ tools read it.
 app;_start;main;parse;helper_[i];read;ksys_read_[k] 42
 ```
 
-For an event the number is of events. With *--wall* and *--off-cpu* the state
-comes second, as in *app;[sleeping];\_start*.
-
-*\_[i]*, *\_[k]* and *\_[j]* are the marks. A *;* within a name becomes *:*.
-It is tested with _flamegraph.pl_ and speedscope.
+*\_[i]*, *\_[k]* and *\_[j]* are the report's marks. A state comes second, as in
+*app;[sleeping];\_start*. A *;* within a name becomes *:*. It is tested with
+_flamegraph.pl_ and speedscope.
 
 ## flamegraph
 
@@ -704,9 +607,9 @@ mappings with build IDs, and inlined functions with their lines. Addresses are
 the files' own. With *--wall* the second type is _wall/nanoseconds_, and with
 *--off-cpu* _off\_cpu/nanoseconds_. An event has one type, such as
 _page\_faults/count_. Samples have the labels *pid*, *tid*, *process*, *thread*,
-*unit*, *state* if they have one, and *truncated* with the cause. The profile's facts are in comments that start
-with *#profd.*, which *profctl* reads back. The timeline is left out. It is tested
-with *go tool pprof*:
+*unit*, *state* if they have one, and *truncated* with the cause. The profile's
+facts are in comments that start with *#profd.*, which *profctl* reads back. The
+timeline is left out. It is tested with *go tool pprof*:
 
 ```
 go tool pprof -top -tagfocus thread=worker app.pb.gz
@@ -715,10 +618,9 @@ go tool pprof -top -tagfocus thread=worker app.pb.gz
 ## speedscope
 
 One profile for each group, weighted by time or by events, with the marks and
-states of *folded*.
-With *--timeline* there is by default one for each thread, in order of time and
-with gaps where it did not run; samples without a time come last. It is tested
-with speedscope's own importer.
+states of *folded*. With *--timeline* there is by default one for each thread, in
+order of time and with gaps where it did not run; samples without a time come last.
+It is tested with speedscope's own importer.
 
 ## perf-script
 
@@ -732,41 +634,46 @@ a character becomes *\_* or one is put before it. It is tested with speedscope's
 importer, and follows the patterns in the source of those two, which the tests do
 not run.
 
-# MONITORING
+# INPUT
 
-*status --check* is silent and exits with 0 if the daemon answers and knows of no
-problem, such as recent losses or a rejected configuration. Otherwise it prints
-one line for each on stderr, and exits with 1. With a format, it prints that too.
+The content of a file tells its format. It may be gzipped, and may have 1 GiB,
+both before and after it is expanded. A broken one is refused with the line,
+offset or row of the fault.
 
-*status --format prometheus* prints the text exposition format. Sessions and the
-model count only what you may see.
+JSON
+	Ours, as in *profd-profile*(5).
 
-[[ *Metric*
-:< *Meaning*
-|  profd\_info{version, sampler}
-:  Always 1
-|  profd\_problems
-:  The number of lines that *--check* would print
-|  profd\_losses\_total{cause}
-:  Samples, records and helpers that were lost, and throttled timers
-|  profd\_cpu\_seconds\_total, profd\_memory\_bytes, profd\_helpers
-:  The cost of the daemon and its helpers
-|  profd\_uptime\_seconds, profd\_sessions, profd\_cpus
-:  The daemon's age, its sessions, and the CPUs that it watches
-|  profd\_model\_ring\_bytes, profd\_sample\_ring\_bytes
-:  Memory that the kernel holds for the rings
-|  profd\_recorder\_state{state}
-:  1 for the one that holds, of recording, paused and off
-|  profd\_recorder\_frequency\_hertz, \_retention\_seconds, \_max\_bytes
-:  The recorder's settings
-|  profd\_recorder\_size\_bytes, \_oldest\_timestamp\_seconds
-:  The size of the history, and its start if there is any
-|  profd\_recorder\_lost\_slices\_total
-:  Slices that could not be stored
-|  profd\_model\_processes, \_threads, \_mappings, \_seeded
-:  The model's size, and whether _/proc_ has been read
+pprof
+	Ours, Go's or another tool's. The counts are the values of the type
+	_samples_. Without one they are those that *pprof* would show, divided by the
+	period where that fits; a note names any that are not samples. Negative
+	values are refused. Another tool's build IDs are dropped for code that was
+	loaded at a random address, since pprof does not give its addresses in the
+	file. *verify* needs JSON.
 
-# LANGUAGES
+folded
+	UTF-8, with any line ends. A byte order mark, blank lines, trailing spaces
+	and lines that start with *#* and have no *;* make no difference. Counts are
+	whole numbers. The marks *\_[i]*, *\_[k]*, *\_[j]* and *[truncated]* are
+	understood. Stacks are taken to start with a thread's name if some have a
+	known entry point second, such as *\_start* or *clone3*, or all have a state
+	there; otherwise all is a function, under the group *[all]*. Either way,
+	*--format folded* gives the same lines again, sorted and merged. The format
+	names no event, so its counts are taken for samples.
+
+# NAMES AND LANGUAGES
+
+A function is named by its symbol: of several, the one that people know (*read*,
+not *\_\_GI\_\_\_libc_read*). C++ and Rust names are demangled, without parameter
+list or hash. The parts and copies that a compiler makes of a function, such as
+*parse.cold*, count as that function. Symbols come from the binary, its debug
+file or its MiniDebugInfo.
+
+Inlined functions, files and lines come from DWARF, in the binary or in its debug
+file. A debug file or *dwz*(1) file counts only if its build ID matches, or, for
+a binary without one, its checksum. DWARF that is corrupt, too large, compressed
+with anything but zlib, or without its dwz file is left out, and a note says so.
+Split DWARF (*-gsplit-dwarf*) gives lines but no inlined functions.
 
 ## Go
 
@@ -801,13 +708,86 @@ on x86-64 the bpf sampler recognises the usual prologues and epilogues.
 
 An interpreter such as CPython shows its own functions, not the script's.
 
+# BINARIES AND DEBUG FILES
+
+*report*, *verify* and *archive* use a file only if it has the build ID that the
+profile recorded, so a program that was linked without one is left out. They
+look at the recorded path and beside it, in each *--debug-dir*, in
+_/usr/lib/debug_, and last on the servers in *DEBUGINFOD_URLS*.
+
+*--debug-dir* _DIR_
+	Repeatable. A binary can be _DIR/.build-id/ab/cdef..._, or have its recorded
+	path or its file name below _DIR_. A debug file has one of these names with
+	_.debug_ added, or the name in the binary's _.gnu_debuglink_. A dwz file is
+	found by its build ID too, or in _DIR/.dwz_.
+
+# VERIFYING
+
+An _edge_ is a distinct pair of a frame and the one below it. *verify*
+disassembles the functions on both sides, from starts that it reads in the
+binaries itself. It shares no code with the unwinder, and checks x86-64 and
+arm64 profiles on either. Each edge is one of:
+
+confirmed
+	The return address follows a call, and that leads to the frame below:
+	directly, or through PLT stubs, tail calls, jumps to a function's cold part,
+	or running on into the next function.
+
+undecidable
+	The return address follows a call, but its target or a jump on the way is
+	known only at run time: a pointer, a jump table, an IFUNC, or a symbol that
+	the file of the frame below does not export. Or there is nothing to check: a
+	signal frame, a trampoline, the kernel, JIT code, or a missing binary. The
+	output counts each cause.
+
+impossible
+	The return address follows no call, or every way on from the call ends
+	somewhere else. These are listed, the most sampled first, with addresses as
+	*objdump -d* shows them.
+
+A call through the PLT is taken to reach the function of that name in the file
+of the frame below, if it has one. A preloaded library that takes the call and
+jumps to another function of that file thus makes an impossible edge.
+
+# MONITORING
+
+*status --check* succeeds in silence if the daemon answers and knows of no problem,
+such as recent losses or a rejected configuration. Otherwise it prints one line for
+each on stderr, and fails. With a format, it prints that too.
+
+*status --format prometheus* prints the text exposition format. Sessions and the
+model count only what you may see.
+
+[[ *Metric*
+:< *Meaning*
+|  profd\_info{version, sampler}
+:  Always 1
+|  profd\_problems
+:  The number of lines that *--check* would print
+|  profd\_losses\_total{cause}
+:  Samples, records and helpers that were lost, and throttled timers
+|  profd\_cpu\_seconds\_total, profd\_memory\_bytes, profd\_helpers
+:  The cost of the daemon and its helpers
+|  profd\_uptime\_seconds, profd\_sessions, profd\_cpus
+:  The daemon's age, its sessions, and the CPUs that it watches
+|  profd\_model\_ring\_bytes, profd\_sample\_ring\_bytes
+:  Memory that the kernel holds for the rings
+|  profd\_recorder\_state{state}
+:  1 for the one that holds, of recording, paused and off
+|  profd\_recorder\_frequency\_hertz, \_retention\_seconds, \_max\_bytes
+:  The recorder's settings
+|  profd\_recorder\_size\_bytes, \_oldest\_timestamp\_seconds
+:  The size of the history, and its start if there is any
+|  profd\_recorder\_lost\_slices\_total
+:  Slices that could not be stored
+|  profd\_model\_processes, \_threads, \_mappings, \_seeded
+:  The model's size, and whether _/proc_ has been read
+
 # EXIT STATUS
 
-0 on success. Otherwise 1, with one line that names the cause and the remedy.
-
-*diff --fail-above* exits with 1 if a function grew by more than the limit.
-
-*verify* exits with 1 if an edge is impossible, or if it could check none.
+0 on success. Otherwise 1, with one line that names the cause and the remedy. The
+status is also 1 when *diff --fail-above* or *status --check* finds something, and
+when *verify* finds an impossible edge or can check none.
 
 *record -- CMD* exits with _CMD_'s status, or with 128 plus the number of the
 signal that killed it. It exits with 125 if *profctl* itself fails, 126 if _CMD_
@@ -886,4 +866,4 @@ profctl diff 03:00..03:10 03:10..03:20 -u postgresql
 
 # SEE ALSO
 
-*profd*(8), *profd-push*(8), *profd-profile*(5), *profd-protocol*(7)
+*profd*(8), *profd-push*(8), *profd.conf*(5), *profd-profile*(5), *profd-protocol*(7)

@@ -118,8 +118,8 @@ The three long tables are objects with one array per column, all of one length:
 	Empty unless it was asked for. One row for each sample, in order of time:
 	*time_us* since the profile's start, its *stack* (a row), and the *cpu*. A row
 	counts for 1 plus its *extra*: the periods or events up to its time. These
-	samples are in their stacks' counts too. If
-	the session ran out of memory for the timeline, the later ones are only there.
+	samples are in their stacks' counts too. If the session ran out of memory for
+	the timeline, the later ones are only there.
 
 # TRUNCATION
 
@@ -147,20 +147,20 @@ The three long tables are objects with one array per column, all of one length:
 :  The program is not a native 64-bit one.
 |  *memory*
 :  A memory limit was reached.
+|  *unknown*
+:  The profile's source marked it so.
 |  *moved*
 :  The thread ran while its stack was being read.
 |  *locked*
 :  The process's memory map was locked.
-|  *unknown*
-:  The profile's source marked it so.
 
 # EXAMPLE
 
-42 samples in *parse*, called from *main*:
+420 samples in *parse*, called from *main*:
 
 ```
 {
-  "version": 1, "samples": 42, "truncated": 0, "lost": 0,
+  "version": 1, "samples": 420, "truncated": 0, "lost": 0,
   "files": [{"path": "/usr/bin/app"}],
   "processes": [{"pid": 17, "comm": "app"}],
   "threads": [{"process": 0, "tid": 17, "comm": "app"}],
@@ -170,7 +170,7 @@ The three long tables are objects with one array per column, all of one length:
     {"file": 0, "address": "0x1a38", "source": 1, "role": "interrupted"}
   ],
   "nodes": {"parent": [null, 0], "frame": [0, 1]},
-  "stacks": {"thread": [0], "node": [1], "count": [42]}
+  "stacks": {"thread": [0], "node": [1], "count": [420]}
 }
 ```
 

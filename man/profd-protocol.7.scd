@@ -18,9 +18,10 @@ connection are answered in order. A call has at most 8192 values, in at most 16
 levels. A user has two calls at a time that deliver a profile or read the history;
 further ones wait for their turn.
 
-The daemon closes the connection after a message that is too long or is no call,
-and when the client has taken nothing of a reply for a minute. Calls that have
-not begun when the client closes it are dropped, *oneway* ones too.
+The daemon queues one reply of about 128 KiB for a connection. It closes the
+connection after a message that is too long or is no call, and when the client has
+taken nothing of a reply for a minute. Calls that have not begun when the client
+closes it are dropped, *oneway* ones too.
 
 The daemon describes itself through *org.varlink.service*: *GetInfo* lists the
 interfaces, and *GetInterfaceDescription* gives every type and signature.
@@ -44,17 +45,15 @@ users' sessions by ID.
 
 	Sampling ends after _duration_us_, or without it after *MaxSessionTime* of
 	*profd.conf*(5), or when the named tasks and their descendants have exited.
-	The result is then kept for a day. A _name_ has up to 64 letters, digits and
-	characters of ".\_-:@+", is not a number, and does not start with "-".
+	The result is then kept for a day. _name_ is as *--name* in *profctl*(1).
 
 	_event_ is one that *ListEvents* names, by default "cpu-clock". With
 	"snapshot" the session takes one stack of each thread, and ends.
 
 	_frequency_ defaults to 999 Hz, or to 99 for a target of only *all* and
 	*cpus*. _user_only_ leaves out kernel frames. _timeline_ keeps each sample's
-	time, in the table of that name in *profd-profile*(5).
-	_from_exec_ ignores each named
-	pid until it next executes a program. With _attach_, the session is
+	time, in the table of that name in *profd-profile*(5). _from_exec_ ignores
+	each named pid until it next executes a program. With _attach_, the session is
 	discarded when this connection closes. _warnings_ are sentences for the user.
 
 *Wait*(id?) -> (session)
@@ -151,8 +150,8 @@ Any other chunk has *columns*, an array of names, and *rows*, one string. In it
 each row ends with *;* and has one value per column, separated by single spaces.
 A value is a number in lower-case hexadecimal without a prefix, or *-* for a
 reference to no row. Text is the number of a string, and a flag is 0 or 1.
-*kind*, *role*, *cause*, *state* and *truncation* are positions, from 0, in the order in which
-*profd-profile*(5) lists their values.
+*kind*, *role*, *cause*, *state* and *truncation* are positions, from 0, in the
+order in which *profd-profile*(5) lists their values.
 
 The last chunk is the table "info", whose one row holds the profile's facts.
 *samples* and *truncated* are not among them: they are sums over "stacks".

@@ -20,11 +20,34 @@ follows the host's processes and their mappings all the time, but runs a timer o
 for the recorder and for sessions. Daemons with different sockets and state
 directories can run side by side.
 
-It starts three helper programs as needed. *profd-opener* reads _/proc_ and opens
-files. *profd-worker* parses them, without capabilities and under a
-seccomp filter. A helper that crashes or hangs costs the frames or names of one
-file, and the profile says so. *profd-watcher* reads the stacks of threads that are
-not running.
+It starts three helper programs as needed. *profd-watcher* reads the stacks of
+threads that are not running. *profd-opener* reads _/proc_ and opens files, and
+*profd-worker* parses them, without capabilities and under a seccomp filter. A
+worker that crashes or hangs costs the frames or names of one file, and the profile
+says so.
+
+# OPTIONS
+
+*--socket* _PATH_
+	Listen here. Its directory is created, and a socket that nothing listens on
+	is replaced. A socket passed by systemd takes its place.
+
+*--config* _FILE_
+	Read the settings from here; see *profd.conf*(5). The file must exist unless
+	it is the default one.
+
+*--state-dir* _DIR_
+	Where the history is stored, and sessions are saved across a restart. It is
+	created if need be.
+
+*--check-config*
+	Check the settings, and exit.
+
+*-h*, *--help*
+	Show the options.
+
+*--version*
+	Show the version.
 
 # INSTALLATION
 
@@ -74,63 +97,6 @@ It runs as the user *profd*, with these capabilities:
 The daemon drops *CAP\_SYS\_ADMIN* at start if perf events open without it, so
 restart it after changing that setting. Its helpers never get it.
 
-# THE RECORDER
-
-Unless *profd.conf*(5) turns it off, the daemon samples every task at 19 Hz, and
-stores the stacks in slices of 10 seconds for a day. *profctl history* and
-*profctl report --since* read them, up to the present, and *profd-push*(8) sends
-them on. Frames are named from symbol tables when the slice ends, so the names
-outlast their files and a reboot. They have no lines and no inlined calls, but
-keep their build IDs and addresses, from which *profctl* can add those.
-
-The store is described in *profd-history*(5). Sessions work whatever happens to
-it, and *profctl status* names any trouble:
-
-[[ *Trouble*
-:< *What happens*
-|  The daemon is killed
-:  The current slice is lost; in its first 3 s, so is the one before if that still waits for names.
-|  The power fails
-:  So is what the kernel had not yet written, usually under a minute.
-|  The disk has less than 8 MiB free, or a small one 1/32
-:  The recorder pauses until there is room. The history can be read.
-|  The store is corrupt
-:  It is renamed to _history.corrupt-TIME.db_, never deleted, and a new one begins.
-|  The store is from a newer release
-:  It is left untouched, and the recorder pauses.
-|  The wall clock is set
-:  Nothing is lost. This boot's slices are dated by the new time.
-
-# CPUS AND THROTTLING
-
-CPUs are followed as they go offline and come back, also during a session and
-across a suspend. If *kernel.perf\_event\_max\_sample\_rate* is, or falls, below
-a session's frequency, the kernel throttles the timer. The profile and *profctl
-status* count how often.
-
-# OPTIONS
-
-*--socket* _PATH_
-	Listen here. Its directory is created, and a socket that nothing listens on
-	is replaced. A socket passed by systemd takes its place.
-
-*--config* _FILE_
-	Read the settings from here; see *profd.conf*(5). The file must exist unless
-	it is the default one.
-
-*--state-dir* _DIR_
-	Where the history is stored, and sessions are saved across a restart. It is
-	created if need be.
-
-*--check-config*
-	Check the settings, and exit.
-
-*-h*, *--help*
-	Show the options.
-
-*--version*
-	Show the version.
-
 # ACCESS
 
 The caller's ids and groups are those that it had when it connected. Each sample
@@ -176,16 +142,51 @@ The bytes of a stack are never stored or sent to a client.
 	when the task has exited meanwhile. It cannot show threads that wait, and
 	its counts of events are coarser.
 
+# CPUS AND THROTTLING
+
+CPUs are followed as they go offline and come back, also during a session and
+across a suspend. If *kernel.perf\_event\_max\_sample\_rate* is, or falls, below
+a session's frequency, the kernel throttles the timer. The profile and *profctl
+status* count how often.
+
+# THE RECORDER
+
+Unless *profd.conf*(5) turns it off, the daemon samples every task at 19 Hz, and
+stores the stacks in slices of 10 seconds for a day. *profctl history* and
+*profctl report --since* read them, up to the present, and *profd-push*(8) sends
+them on. Frames are named from symbol tables when the slice ends, so the names
+outlast their files and a reboot. They have no lines and no inlined calls, but
+keep their build IDs and addresses, from which *profctl* can add those.
+
+The store is described in *profd-history*(5). Sessions work whatever happens to
+it, and *profctl status* names any trouble:
+
+[[ *Trouble*
+:< *What happens*
+|  The daemon is killed
+:  The current slice is lost; in its first 3 s, so is the one before if that still waits for names.
+|  The power fails
+:  So is what the kernel had not yet written, usually under a minute.
+|  The disk has less than 8 MiB free, or a small one 1/32
+:  The recorder pauses until there is room. The history can be read.
+|  The store is corrupt
+:  It is renamed to _history.corrupt-TIME.db_, never deleted, and a new one begins.
+|  The store is from a newer release
+:  It is left untouched, and the recorder pauses.
+|  The wall clock is set
+:  Nothing is lost. This boot's slices are dated by the new time.
+
 # SIGNALS
 
 *SIGTERM*, *SIGINT*
 	End all sessions, give the clients that are connected 5 seconds to fetch
 	their profiles, save those of the sessions that *profctl start* began, store
-	the last slice, and exit. The next daemon delivers them, marked as ended early. After SIGKILL or
-	a crash the running sessions are lost, but nothing needs cleaning up.
+	the last slice, and exit. The next daemon delivers the saved profiles, marked as
+	ended early. After SIGKILL or a crash the running sessions are lost, but
+	nothing needs cleaning up.
 
 *SIGHUP*
-	Read the settings again. If they are invalid, keep the old ones.
+	Read the settings again; see *profd.conf*(5).
 
 # LOG
 
@@ -221,4 +222,4 @@ _/var/lib/profd_
 
 # SEE ALSO
 
-*profctl*(1), *profd.conf*(5), *profd-history*(5), *profd-protocol*(7)
+*profctl*(1), *profd-push*(8), *profd.conf*(5), *profd-history*(5), *profd-protocol*(7)

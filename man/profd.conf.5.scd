@@ -154,9 +154,7 @@ limit fails at once with *LimitReached*, and names the key.
 	For one request to a worker, and for one worker. Past them, a file's names
 	are missing, and the profile says so.
 
-These are fixed. A call has at most 1 MiB and 16 levels of nesting. A connection
-has one call under way, and one reply of about 128 KiB queued; a client that takes
-nothing of it for a minute is dropped.
+The limits on calls and replies are fixed; see *profd-protocol*(7).
 
 # EXAMPLE
 
@@ -175,4 +173,4 @@ MaxSessionTime=1h
 
 # SEE ALSO
 
-*profctl*(1), *profd*(8)
+*profctl*(1), *profd*(8), *profd-protocol*(7)

@@ -3,6 +3,8 @@
 
 #include "base/buffer.h"
 
+#define DIGITS "0123456789"
+
 /* The size of the well-formed UTF-8 character that the bytes start with, or 0. */
 size_t utf8_decode(const char *bytes, size_t size, uint32_t *ret_code_point);
 bool utf8_is_valid(const char *bytes, size_t size);

@@ -37,7 +37,9 @@ other byte spelled *\\xNN*. They may hold control characters.
 	A "snapshot" counts each thread once.
 
 *taken*
-	Where counts are of events, the number of samples on which they rest; else 0.
+	Where counts are of events, the number of samples on which they rest. Where
+	the recorder's frequency changed, and counts were scaled to the highest, the
+	number that the lowest would have given. Else 0.
 
 *start_us*, *duration_us*
 	When sampling began, in microseconds since the epoch, and how long it took.

@@ -116,7 +116,7 @@ typedef struct ProfileInfo {
     ProfileString unit;   /* of the period: "nanoseconds" or "count" */
     uint32_t frequency;   /* Hz; 0 if unknown */
     uint64_t period;      /* what a count of one stands for; 0 if unknown */
-    uint64_t taken;       /* where counts are of events: from how many samples; else 0 */
+    uint64_t taken;       /* where counts are of events, or scaled: from how many samples; else 0 */
     uint64_t start_us;    /* since the epoch; 0 if unknown */
     uint64_t duration_us;
     uint64_t asked_since_us, asked_until_us; /* of the recorder, as far as profctl knows; else 0 */

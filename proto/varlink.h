@@ -7,6 +7,7 @@
 #include "proto/json.h"
 
 #define PROFD_SOCKET_DEFAULT "/run/profd/profd.sock"
+#define HISTORY_STEPS_MAX 1000
 #define PROFD_INTERFACE "io.profd.profiler"
 #define VARLINK_INTERFACE "org.varlink.service"
 

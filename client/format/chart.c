@@ -5,12 +5,12 @@
 #include "base/clock.h"
 #include "client/format/chart.h"
 #include "client/format/coverage.h"
+#include "proto/varlink.h"
 
 #define LABEL_WIDTH_MIN 16
 #define LABEL_WIDTH_MAX 40
 #define FIGURES_WIDTH 15
 #define STEPS_MIN 8
-#define STEPS_MAX 1000
 #define CELL_WIDTH_MAX 6
 #define TOTAL_HEIGHT 5
 #define LEVELS 8
@@ -35,7 +35,7 @@ typedef struct Chart {
 size_t chart_steps_max(size_t width) {
     size_t taken = LABEL_WIDTH_MIN + 1 + FIGURES_WIDTH;
 
-    return MIN(MAX(width, taken + STEPS_MIN) - taken, STEPS_MAX);
+    return MIN(MAX(width, taken + STEPS_MIN) - taken, HISTORY_STEPS_MAX);
 }
 
 static uint64_t number_at(json_object *array, size_t i) {
@@ -48,7 +48,7 @@ static Chart chart_of(json_object *history) {
                    .start_us = json_get_u64(history, "start_us"),
                    .step_us = json_get_u64(history, "step_us") ?: 1};
 
-    chart.n_steps = MIN(json_length(chart.recorded), STEPS_MAX);
+    chart.n_steps = MIN(json_length(chart.recorded), HISTORY_STEPS_MAX);
     for (size_t i = 0; i < chart.n_steps; i++) {
         chart.recorded_us += number_at(chart.recorded, i);
         chart.longest_us = MAX(chart.longest_us, number_at(chart.recorded, i));

@@ -6,12 +6,12 @@
 #include <fnmatch.h>
 
 #include "base/parse.h"
+#include "base/text.h"
 #include "client/format/calls.h"
 #include "client/format/counting.h"
 #include "client/format/read.h"
 
 #define BLANKS " \t"
-#define DIGITS "0123456789"
 
 typedef struct Reader {
     Cursor input;

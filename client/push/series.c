@@ -1,10 +1,10 @@
 #include <ctype.h>
 
+#include "base/text.h"
 #include "client/format/calls.h"
 #include "client/push/series.h"
 #include "proto/profile-copy.h"
 
-#define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
 /* No word of a language has that many hexadecimal digits in a row. */
 #define RANDOM_ID_MIN_DIGITS 12

@@ -12,8 +12,7 @@ typedef struct Recall {
     Query query;
 
     ProfileCopy copy; /* from the volume at hand */
-    uint32_t frequency;
-    bool is_rescaled;
+    uint32_t frequency, lowest_frequency;
     uint64_t remainder;
     size_t size_bytes;
 } Recall;
@@ -28,9 +27,10 @@ static void recall_free(Query *query) {
 static int begin(Query *query) {
     Recall *recall = CONTAINER_OF(query, Recall, query);
 
+    recall->lowest_frequency = UINT32_MAX;
     VEC_FOREACH(slice, &query->slices) {
         recall->frequency = MAX(recall->frequency, slice->run->frequency);
-        recall->is_rescaled |= slice->run->frequency != query->slices.items[0].run->frequency;
+        recall->lowest_frequency = MIN(recall->lowest_frequency, slice->run->frequency);
     }
     return profile_new(&query->profile);
 }
@@ -200,7 +200,7 @@ static int add_notes(const Recall *recall) {
     Profile *profile = recall->query.profile;
     int r = 0;
 
-    if (recall->is_rescaled)
+    if (recall->lowest_frequency < recall->frequency)
         r = profile_add_note(profile,
                              "The recorder's frequency changed within this span. Counts are scaled to %u Hz.",
                              recall->frequency);
@@ -227,6 +227,10 @@ static int end(Query *query) {
         profile_add_string(profile, run->kernel, &profile->info.kernel) < 0 || add_span(query) < 0 ||
         add_notes(recall) < 0)
         return -ENOMEM;
+    /* Any function may have run only while the frequency was lowest. */
+    if (recall->lowest_frequency < recall->frequency)
+        profile->info.taken =
+            MAX(profile_totals(profile).samples * recall->lowest_frequency / recall->frequency, 1);
     return 0;
 }
 

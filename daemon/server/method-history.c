@@ -6,9 +6,9 @@
 #include "daemon/server/methods.h"
 #include "daemon/server/target-parameter.h"
 #include "proto/profile-wire.h"
+#include "proto/varlink.h"
 
 #define STEPS_DEFAULT 60
-#define STEPS_MAX 1000
 #define SERIES_DEFAULT 10
 #define SERIES_MAX 100
 
@@ -242,10 +242,10 @@ void method_get_history(Call *call) {
     while (grouping < GROUPING_COUNT && !streq(by, groupings[grouping]))
         grouping++;
 
-    const char *invalid = grouping == GROUPING_COUNT           ? "by"
-                          : n_steps < 1 || n_steps > STEPS_MAX ? "steps"
-                          : n_series > SERIES_MAX              ? "series"
-                                                               : NULL;
+    const char *invalid = grouping == GROUPING_COUNT                   ? "by"
+                          : n_steps < 1 || n_steps > HISTORY_STEPS_MAX ? "steps"
+                          : n_series > SERIES_MAX                      ? "series"
+                                                                       : NULL;
     if (invalid)
         call_fail(call, "InvalidParameter", "parameter", invalid);
     else

@@ -155,6 +155,7 @@ TEST_RECORDING(recorder, counts_of_a_lower_frequency_are_scaled_to_the_higher) {
     /* Samples that still waited for a file have come on top. */
     cr_expect_geq(profile_totals(profile).samples, 2 * n);
     cr_expect_lt(profile_totals(profile).samples, 4 * BURST_MS);
+    cr_expect_eq(profile->info.taken, profile_totals(profile).samples / 2);
     cr_expect_eq(profile->gaps.n, 0);
     check_contains(read_whole(home_path(ALICE, "recalled.json"), NULL), "frequency changed");
 }

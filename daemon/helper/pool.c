@@ -25,6 +25,7 @@ typedef struct Helper {
     Link link;
     Child *child;
     uint64_t affinity;
+    bool has_replied;
     struct event *timer; /* the job's deadline, or the end of idling */
     Account *account;    /* while it is busy or stuck */
     Job *job;            /* NULL if it was cancelled */
@@ -158,6 +159,7 @@ static void on_replied(void *userdata, Reply *reply) {
         return;
     }
 
+    helper->has_replied = true;
     list_remove(&helper->pool->live, &helper->link);
     list_append(&helper->pool->live, &helper->link);
     helper_arm(helper, helper->pool->settings.idle_ns);
@@ -220,6 +222,14 @@ static int helper_acquire(Pool *pool, uint64_t affinity, Helper **ret) {
     return helper_new(pool, affinity, ret);
 }
 
+static uint64_t job_timeout_ns(const Helper *helper) {
+    const PoolSettings *settings = &helper->pool->settings;
+
+    if (settings->own_timeout_ns && helper->account->key == settings->own_account)
+        return settings->own_timeout_ns;
+    return helper->has_replied ? settings->timeout_ns : MAX(settings->timeout_ns, settings->start_timeout_ns);
+}
+
 /* Starts or fails the account's next job. Returns false if it has to wait. */
 static bool account_advance(Account *account) {
     Pool *pool = account->pool;
@@ -246,8 +256,7 @@ static bool account_advance(Account *account) {
     job->helper = helper;
     helper->job = job;
     helper->account = account;
-    bool is_own = pool->settings.own_timeout_ns && account->key == pool->settings.own_account;
-    helper_arm(helper, is_own ? pool->settings.own_timeout_ns : pool->settings.timeout_ns);
+    helper_arm(helper, job_timeout_ns(helper));
     r = child_send(helper->child, &job->message, &job->request.parcels);
     if (r < 0)
         helper_abandon(helper, r);

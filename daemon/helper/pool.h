@@ -16,6 +16,7 @@ typedef struct PoolSettings {
     uint64_t memory_bytes;
     uint64_t timeout_ns, idle_ns;
     uint64_t own_account, own_timeout_ns; /* optional: for jobs that no user can stall, only a busy host */
+    uint64_t start_timeout_ns;            /* optional: for a helper's first job, if it has to set itself up */
     unsigned helpers_max;
     unsigned account_running_max;
     unsigned account_stuck_max; /* at this, the account's jobs fail at once */

@@ -41,6 +41,7 @@ int watches_init(Watches *watches, Pipeline *pipeline) {
     static const PoolSettings settings = {
         .program = "watcher",
         .timeout_ns = 5 * NS_PER_SEC,
+        .start_timeout_ns = NS_PER_MINUTE, /* for the verifier, on a busy host */
         .idle_ns = NS_PER_SEC,
         .helpers_max = WATCHERS_MAX,
         .account_running_max = WATCHERS_MAX,

@@ -81,3 +81,13 @@ test_a_module_loaded_later_has_named_functions() {
     await dd_shows brd_submit_bio of=/dev/ram0 oflag=direct count=50
     rmmod brd
 }
+
+test_user_sees_waits_and_page_faults() {
+    local pid folded
+
+    pid=$(start_unit asleep alice sleep infinity)
+    contains "$(as alice profctl stacks "$pid")" clock_nanosleep
+    folded=$(as alice profctl record --wall -F 19 -d 1 --comm sleep --format folded)
+    (($(count_matching '^sleep;\[sleeping\];.*__libc_start_main.*nanosleep' "$folded") >= 5)) || fail "$folded"
+    contains "$(as alice profctl record -e page-faults --format folded -- spin 1)" 'spin;'
+}

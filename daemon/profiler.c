@@ -57,7 +57,7 @@ int profiler_new(struct event_base *loop, const Config *config, const char *stat
     if (r < 0)
         return r;
     if (scanner_new(loop, &p->model, p->collector, p->openers, &p->scanner) < 0 ||
-        kernel_symbols_new(p->openers, &p->kernel) < 0)
+        kernel_symbols_new(p->openers, p->collector->context.bpf, &p->kernel) < 0)
         return log_oom();
 
     p->sessions = (Sessions){.loop = loop,

@@ -10,6 +10,7 @@
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED 0x4
 #define TASK_TRACED 0x8
+#define TASK_DEAD 0x80
 #define TASK_WAKING 0x200
 #define TASK_NOLOAD 0x400
 #define DUMPABLE_MASK 3
@@ -134,7 +135,7 @@ struct task_struct {
     struct thread_info thread_info;
     unsigned int __state; /* NOLINT(bugprone-reserved-identifier): it is the kernel's name. */
     unsigned int flags, on_cpu;
-    int exit_state;
+
     unsigned long nvcsw, nivcsw;
     struct sched_info sched_info;
     char comm[16];

@@ -103,3 +103,18 @@ void bpf_program_clear_wanted(BpfProgram *program) {
 uint64_t bpf_program_take_lost(BpfProgram *program, unsigned lane) {
     return __atomic_exchange_n(&program->skeleton->bss->lost[lane], 0, __ATOMIC_RELAXED);
 }
+
+/* The kernel adds " [module]" to a module's function, and gives the address where it has no name. */
+const char *bpf_program_name_address(BpfProgram *program, uint64_t address) {
+    LIBBPF_OPTS(bpf_test_run_opts, options);
+    const char *name = program->skeleton->bss->answered_name;
+
+    program->skeleton->bss->asked_address = address;
+    if (bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.name_address), &options) < 0 ||
+        options.retval)
+        return NULL;
+    return strnlen(name, KERNEL_NAME_SIZE) >= KERNEL_NAME_SIZE - 1 || strchr(name, ' ') ||
+                   startswith(name, "0x") || startswith(name, "bpf_")
+               ? NULL
+               : name;
+}

@@ -27,3 +27,7 @@ void bpf_program_clear_wanted(BpfProgram *program);
 
 /* Returns the number of samples that found the ring full since the last call. */
 uint64_t bpf_program_take_lost(BpfProgram *program, unsigned lane);
+
+/* The name of the function at that address if it is the kernel's own, not a module's or a BPF program's; or
+ * else NULL. It holds until the next call. */
+const char *bpf_program_name_address(BpfProgram *program, uint64_t address);

@@ -43,6 +43,8 @@ __u64 budget_bytes_per_sec; /* for each user on each CPU */
 __u64 unfiltered_lanes;     /* they want every task */
 __u64 overflowed_lanes;     /* likewise, because `wanted` was full */
 __u64 lost[LANES_MAX];
+__u64 asked_address;
+char answered_name[KERNEL_NAME_SIZE];
 
 static __always_inline int is_wanted(__u64 key, __u64 lane_bit) {
     Wanted *entry = bpf_map_lookup_elem(&wanted, &key);
@@ -147,8 +149,9 @@ int on_event(struct bpf_perf_event_data *context) {
     return 0;
 }
 
-/* The daemon would learn of a short-lived child too late to ask for it. */
-SEC("tp_btf/sched_process_fork")
+/* The daemon would learn of a short-lived child too late to ask for it. As tp_btf, this would have libbpf
+ * parse the kernel's types a second time. */
+SEC("raw_tp/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
     __u64 parent_key = WANTED_PID(own_pid_of(parent));
     Wanted *entry = bpf_map_lookup_elem(&wanted, &parent_key);
@@ -161,4 +164,13 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
     if (child_key != parent_key && bpf_map_update_elem(&wanted, &child_key, &inherited, BPF_ANY))
         overflowed_lanes |= inherited.lanes;
     return 0;
+}
+
+/* Run by the daemon. It takes microseconds, where reading /proc/kallsyms takes a tenth of a second. */
+SEC("syscall")
+int name_address(void *context) {
+    static const char format[] = "%ps";
+    __u64 address = asked_address;
+
+    return bpf_snprintf(answered_name, sizeof(answered_name), format, &address, sizeof(address)) <= 0;
 }

@@ -25,6 +25,7 @@
 #define FRAME_LINKS_MAX 1024
 #define SAMPLE_CODE_BYTES 32
 #define KERNEL_FRAMES_MAX 127
+#define KERNEL_NAME_SIZE 256
 #define PT_REGS_MAX_WORDS 34
 
 typedef enum PartKind {

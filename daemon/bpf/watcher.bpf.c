@@ -215,7 +215,7 @@ int on_task(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
     __u64 n_still = pass.n_still;
 
-    if (!task || task->exit_state || (pass.n_pids && !is_watched(own_pid_of(task))))
+    if (!task || task->__state & TASK_DEAD || (pass.n_pids && !is_watched(own_pid_of(task))))
         return 0;
     barrier_var(n_still);
     if (n_still >= STILL_MAX || pass.arena_size > ARENA_FULL_BYTES)

@@ -88,15 +88,17 @@ static bool read_kernel_frames(Passage *passage, Frame *user_frames) {
     KernelSymbols *symbols = passage->pipeline->sessions->kernel;
     size_t n = passage->sample.n_kernel_frames;
     Cursor addresses = cursor_of(passage->sample.kernel_frames, n * sizeof(uint64_t));
-    bool waits = n && !passage->hurried && needs_kernel_names(passage);
+    bool needs_names = n && needs_kernel_names(passage);
 
     for (size_t i = 0; i < n; i++) {
-        uint64_t address = cursor_u64(&addresses);
-        if (waits && !kernel_symbols_ready(symbols, address, passage->sighting.time_ns, &passage->waiter))
+        FrameRole role = i || passage->is_watched ? FRAME_RETURN : FRAME_INTERRUPTED;
+        uint64_t address = cursor_u64(&addresses), inside = frame_lookup_address(address, role);
+
+        if (needs_names && !kernel_symbols_ready(symbols, inside, passage->sighting.time_ns,
+                                                 passage->hurried ? NULL : &passage->waiter))
             return false;
         (user_frames - n)[i] =
-            (Frame){(void *)kernel_symbols_version(symbols, address), address, FRAME_KERNEL,
-                    i || passage->is_watched ? FRAME_RETURN : FRAME_INTERRUPTED};
+            (Frame){(void *)kernel_symbols_version(symbols, inside), address, FRAME_KERNEL, role};
     }
     return true;
 }

@@ -63,7 +63,7 @@ static int add_notes(const Session *session, Profile *profile) {
                      "frequency implies. Lower -F, or have kernel.perf_event_max_sample_rate raised.");
     if (r >= 0 && kernel_error < 0 && !session->user_only)
         r = profile_add_note(profile,
-                             "Kernel functions have no names, because profd cannot read /proc/kallsyms: %s.",
+                             "Kernel functions lack names, because profd cannot read /proc/kallsyms: %s.",
                              strerror(-kernel_error));
     return r;
 }

@@ -1,12 +1,19 @@
 #include "daemon/symbol/kernel.h"
 #include "base/clock.h"
+#include "base/index.h"
 #include "base/log.h"
-#include "base/vec.h"
 #include "daemon/helper/opener-protocol.h"
 
 #define CHECK_INTERVAL_NS NS_PER_SEC
 /* Past this many changes, the table is read anew instead. */
 #define CHANGES_MAX 4096
+#define ANSWERS_MAX 65536
+
+/* What the kernel has said of an address in its own text. */
+typedef struct Answer {
+    uint64_t address;
+    uint32_t name;
+} Answer;
 
 /* Code that came or went after the table was read. */
 typedef struct Change {
@@ -27,14 +34,20 @@ struct KernelSymbols {
     KernelSymbol *table;
     char *names;
     VEC(Change) changes; /* oldest first */
+
+    BpfProgram *bpf;
+    VEC(Answer) answers;
+    Index answer_index;
+    StringTable answered_names;
 };
 
-int kernel_symbols_new(Pool *openers, KernelSymbols **ret) {
+int kernel_symbols_new(Pool *openers, BpfProgram *bpf, KernelSymbols **ret) {
     KernelSymbols *symbols = calloc(1, sizeof(*symbols));
 
     if (!symbols)
         return -ENOMEM;
     symbols->openers = openers;
+    symbols->bpf = bpf;
     symbols->version = 1;
     *ret = symbols;
     return 0;
@@ -58,6 +71,9 @@ void kernel_symbols_free(KernelSymbols *symbols) {
     job_cancel(&symbols->job);
     drop_changes_before(symbols, UINT64_MAX);
     vec_deinit(&symbols->changes);
+    vec_deinit(&symbols->answers);
+    index_deinit(&symbols->answer_index);
+    string_table_deinit(&symbols->answered_names);
     free(symbols->table);
     free(symbols);
 }
@@ -108,8 +124,28 @@ static void on_read(void *userdata, Reply *reply) {
     waiters_wake(&symbols->waiters);
 }
 
+static const Answer *find_answer(const KernelSymbols *symbols, uint64_t address) {
+    return INDEX_FIND(&symbols->answer_index, &symbols->answers, &address, sizeof(address));
+}
+
 static bool is_core(const KernelSymbols *symbols, uint64_t address) {
-    return address >= symbols->header.core_start && address < symbols->header.core_end;
+    return (address >= symbols->header.core_start && address < symbols->header.core_end) ||
+           find_answer(symbols, address);
+}
+
+/* Also once there is a table, so that a function with several names keeps the same one. */
+static bool ask_kernel(KernelSymbols *symbols, uint64_t address) {
+    Answer answer = {.address = address};
+    uint32_t number;
+
+    if (find_answer(symbols, address))
+        return true;
+    if (!symbols->bpf || symbols->answers.n >= ANSWERS_MAX || (symbols->table && !is_core(symbols, address)))
+        return false;
+
+    const char *name = bpf_program_name_address(symbols->bpf, address);
+    return name && string_table_intern(&symbols->answered_names, name, strlen(name), &answer.name) >= 0 &&
+           INDEX_INTERN(&symbols->answer_index, &symbols->answers, &answer, sizeof(address), &number) >= 0;
 }
 
 static bool is_outdated(const KernelSymbols *symbols) {
@@ -117,7 +153,7 @@ static bool is_outdated(const KernelSymbols *symbols) {
 }
 
 bool kernel_symbols_ready(KernelSymbols *symbols, uint64_t address, uint64_t time_ns, Waiter *waiter) {
-    if (is_core(symbols, address) ||
+    if (ask_kernel(symbols, address) || is_core(symbols, address) || !waiter ||
         (symbols->checked_ns && time_ns < symbols->checked_ns + CHECK_INTERVAL_NS))
         return true;
 
@@ -152,6 +188,10 @@ static int compare_with_symbol(const void *key, const void *element) {
 }
 
 KernelName kernel_symbols_find(const KernelSymbols *symbols, uint64_t address, uint64_t time_ns) {
+    const Answer *answer = find_answer(symbols, address);
+
+    if (answer)
+        return (KernelName){string_table_get(&symbols->answered_names, answer->name), ""};
     if (!is_core(symbols, address)) {
         for (size_t i = symbols->changes.n; i-- > 0;) {
             const Change *change = &symbols->changes.items[i];

@@ -56,6 +56,7 @@ int iterator_load(Iterator *iterator) {
 int iterator_set_pids(Iterator *iterator, const void *pids, size_t n_pids) {
     _cleanup_(drop_links) IdMap old = iterator->links;
 
+    iterator->still_offset = 0;
     iterator->links = (IdMap){};
     iterator->pids.n = 0;
     if (n_pids > WATCHED_PIDS_MAX || VEC_RESERVE(&iterator->pids, n_pids + 1) < 0)
@@ -78,10 +79,27 @@ int iterator_set_pids(Iterator *iterator, const void *pids, size_t n_pids) {
     return 0;
 }
 
-static void take_output(Pass *pass, Buffer *out) {
+/* Where the same threads were the last thing to be reported, that report stands for this pass too. */
+static bool repeats(const Iterator *iterator, const Part *still, Buffer *out) {
+    char *last = out->bytes + iterator->still_offset;
+    Part part;
+
+    if (!iterator->still_offset || iterator->still_offset + sizeof(part) + still->size != out->size)
+        return false;
+    memcpy(&part, last, sizeof(part));
+    if (part.size != still->size || memcmp(last + sizeof(part), iterator->pass->still, still->size) != 0)
+        return false;
+    part.address += still->address;
+    memcpy(last, &part, sizeof(part));
+    return true;
+}
+
+static void take_output(Iterator *iterator, Buffer *out) {
+    Pass *pass = iterator->pass;
     Part still = {monotonic_ns(), pass->weight, PART_STILL, (uint32_t)(pass->n_still * sizeof(*pass->still))};
 
-    if (still.size) {
+    if (still.size && !repeats(iterator, &still, out)) {
+        iterator->still_offset = out->size;
         buffer_put(out, &still, sizeof(still));
         buffer_put(out, pass->still, still.size);
     }
@@ -98,7 +116,7 @@ static int run(Iterator *iterator, const struct bpf_link *link, size_t max_bytes
 
     while (r == -EAGAIN && out->size < max_bytes) {
         r = read(fd, &byte, 1) < 0 ? -errno : 0;
-        take_output(iterator->pass, out);
+        take_output(iterator, out);
     }
     return r == -EAGAIN ? -EFBIG : r;
 }

@@ -13,7 +13,8 @@ typedef struct Iterator {
     struct bpf_link *host_link;
     bool can_choose; /* the kernel can go over one process alone */
     U32Vec pids;
-    IdMap links; /* by pid, while they are few */
+    IdMap links;         /* by pid, while they are few */
+    size_t still_offset; /* of the last PART_STILL in the output since the pids were set; or 0 */
 } Iterator;
 
 /* Does nothing if it is loaded. Fails with -EOPNOTSUPP if the kernel lacks something. */

@@ -90,7 +90,7 @@ It runs as the user *profd*, with these capabilities:
 |  CAP\_CHECKPOINT\_RESTORE
 :  Opening those through _/proc/PID/map\_files_, even once deleted
 |  CAP\_SYSLOG
-:  The names of kernel functions
+:  The names of modules' functions, and under the perf sampler of the kernel's
 |  CAP\_SYS\_ADMIN
 :  Perf events where *kernel.perf\_event\_paranoid* is above 2, as on Debian
 

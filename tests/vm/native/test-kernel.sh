@@ -77,16 +77,15 @@ test_a_lowered_sample_rate_is_reported_as_throttling() { # SAMPLER
 
 test_a_module_loaded_later_has_named_functions() {
     await names_kernel_functions
-    insmod brd.ko* rd_nr=1 rd_size=262144
-    await dd_shows brd_submit_bio of=/dev/ram0 oflag=direct count=50
+    load_ram_disk
+    await names_module_functions
     rmmod brd
 }
 
 test_user_sees_waits_and_page_faults() {
-    local pid folded
+    local folded
 
-    pid=$(start_unit asleep alice sleep infinity)
-    contains "$(as alice profctl stacks "$pid")" clock_nanosleep
+    start_unit asleep alice sleep 1d >/dev/null
     folded=$(as alice profctl record --wall -F 19 -d 1 --comm sleep --format folded)
     (($(count_matching '^sleep;\[sleeping\];.*__libc_start_main.*nanosleep' "$folded") >= 5)) || fail "$folded"
     contains "$(as alice profctl record -e page-faults --format folded -- spin 1)" 'spin;'

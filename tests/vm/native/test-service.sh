@@ -60,7 +60,7 @@ does_everything_without() {
     configure_unit "AmbientCapabilities=~CAP_SYS_ADMIN $1" "CapabilityBoundingSet=~CAP_SYS_ADMIN $1" Restart=no
     restart_daemon && status_is sampler bpf &&
         [[ $(profctl record -F 99 -d 0.5 -p "$2" --format folded) == *spin_inner* ]] &&
-        names_kernel_functions
+        names_module_functions
 }
 
 test_every_capability_is_needed() {
@@ -71,11 +71,13 @@ test_every_capability_is_needed() {
     pid=$(start_unit deleted alice /opt/spin)
     rm /opt/spin
 
+    load_ram_disk
     await does_everything_without '' "$pid"
     IFS=, read -ra needed <<<"${NEEDED_CAPABILITIES^^}"
     for capability in "${needed[@]}"; do
         ! does_everything_without "$capability" "$pid" || fail "All is well without $capability."
     done
+    rmmod brd
 }
 
 test_a_client_starts_the_daemon_through_the_socket() {

@@ -180,24 +180,24 @@ void tally_repeat(Tally *tally, uint32_t number, uint64_t weight, uint64_t time_
         tally, (ProfileSample){(time_ns - tally->timeline_start_ns) / NS_PER_US, number, cpu, weight - 1});
 }
 
-int tally_add(Tally *tally, const Stack *taken) {
+int tally_add(Tally *tally, const Stack *stack) {
     static const Stack anonymous = {.process_comm = "[other]",
                                     .thread_comm = "[other]",
                                     .unit = "",
                                     .cgroup = "",
                                     .truncation = TRUNCATION_MEMORY};
     Detail detail = detail_allowed(tally);
-    const Stack *stack = detail == DETAIL_NONE ? &anonymous : taken;
-    ProfileStack row = {.truncation = stack->truncation, .state = taken->state};
+    const Stack *kept = detail == DETAIL_NONE ? &anonymous : stack;
+    ProfileStack row = {.truncation = kept->truncation, .state = stack->state};
     uint32_t number;
 
-    int r = get_leaf(tally, stack, stack->n_frames, detail == DETAIL_ALL, &row.node);
+    int r = get_leaf(tally, kept, kept->n_frames, detail == DETAIL_ALL, &row.node);
     if (r == -ENOENT) {
         row.truncation = TRUNCATION_MEMORY;
-        r = get_leaf(tally, stack, 1, true, &row.node);
+        r = get_leaf(tally, kept, 1, true, &row.node);
     }
     if (r >= 0)
-        r = get_thread(tally, stack, &row.thread);
+        r = get_thread(tally, kept, &row.thread);
     if (r >= 0)
         r = profile_add_stack(tally->rows, &row, &number);
     if (r < 0)
@@ -206,7 +206,7 @@ int tally_add(Tally *tally, const Stack *taken) {
     /* Whatever else is new, the stack is too. */
     if (r > 0)
         tally->size_bytes = measure(tally);
-    tally_repeat(tally, number, taken->weight, taken->time_ns, taken->cpu);
+    tally_repeat(tally, number, stack->weight, stack->time_ns, stack->cpu);
     return (int)number;
 }
 

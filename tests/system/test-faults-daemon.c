@@ -85,6 +85,7 @@ TEST_NO_DAEMON(faults, helper_of_another_version_is_noticed) {
     kernel_require_perf();
     install_program("daemon/profd", false);
     install_program("daemon/opener/profd-opener", false);
+    install_program("daemon/watcher/profd-watcher", false);
     install_program("daemon/worker/profd-worker", true);
     write_text(temp_path("profd.conf"), "");
 

@@ -73,7 +73,7 @@ static void check_sample_ring_overflow(const char *scenario, unsigned ms) {
     const Folded *stacks;
 
     run_unheard(heavy);
-    AWAIT(json_get_u64(session_describe(ALICE, id), "samples") > 0, "the ring to be read");
+    check_ok(profctl(ALICE, "dump", id)); /* so that the ring has been read */
     workload_run(plain);
 
     json_object *profile = json_of(session_stop_text(ALICE, id, &stacks));

@@ -231,13 +231,18 @@ int on_task(struct bpf_iter__task *context) {
     version.state = state_of(task);
     if (version.state == THREAD_RUNNING && pass.mode == WATCH_WAITING)
         return 0;
-    version.cgroups = (__u64)task->cgroups;
-    version.dumpable = is_dumpable_now(task);
 
     Memo *memo = memo_of(task);
-    if (memo && memo->pass + 1 == pass.number && memo->version.n_switches == version.n_switches &&
-        memo->version.state == version.state && memo->version.cgroups == version.cgroups &&
-        memo->version.dumpable == version.dumpable) {
+    int is_known = memo && memo->pass + 1 == pass.number && memo->version.n_switches == version.n_switches &&
+                   memo->version.state == version.state;
+    if (!is_known || pass.is_thorough) {
+        version.cgroups = (__u64)task->cgroups;
+        version.dumpable = is_dumpable_now(task);
+        is_known = is_known && memo->version.cgroups == version.cgroups &&
+                   memo->version.dumpable == version.dumpable;
+    }
+
+    if (memo && is_known) {
         memo->pass = pass.number;
         pass.still[n_still] = memo->tid;
         pass.n_still = n_still + 1;

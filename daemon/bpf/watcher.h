@@ -29,6 +29,7 @@ typedef struct Pass {
     __u64 weight;
     __u64 budget_bytes;
     __u32 mode;
+    __u32 is_thorough;            /* also look for what others can change about a thread that has not run */
     __u32 uid;                    /* for a census; IDENTITY_NO_OWNER for all */
     __u32 n_pids;                 /* 0 if the iterator chooses the process */
     __u32 pids[WATCHED_PIDS_MAX]; /* sorted */

@@ -28,7 +28,8 @@ typedef struct Watch {
 
     Roster roster;
     uint64_t sequence, n_reconfigurations, next_tick_ns;
-    IdMap dwells; /* by tid */
+    IdMap dwells;      /* by tid */
+    size_t n_reported; /* of those, in this job */
 
     /* For a snapshot. */
     uint64_t progress_ns;
@@ -159,11 +160,14 @@ static void take_for_snapshot(Watch *watch, const Record *record) {
 
 static void take_sample(Watch *watch, const Record *record) {
     Dwell *dwell = malloc(sizeof(*dwell));
+    Dwell *old = idmap_remove(&watch->dwells, record->tid);
 
-    dwell_unref(idmap_remove(&watch->dwells, record->tid));
-    if (dwell && idmap_put(&watch->dwells, record->tid, dwell) >= 0)
+    watch->n_reported -= old && old->sequence == watch->sequence;
+    dwell_unref(old);
+    if (dwell && idmap_put(&watch->dwells, record->tid, dwell) >= 0) {
         *dwell = (Dwell){.n_refs = 1, .tid = record->tid, .cpu = record->cpu, .sequence = watch->sequence};
-    else
+        watch->n_reported++;
+    } else
         free(TAKE_PTR(dwell));
     pipeline_apply_watched(watch->watches->pipeline, record, watch->session, dwell);
 }
@@ -173,6 +177,7 @@ static void take_still(Watch *watch, const Part *part, Cursor tids) {
         Dwell *dwell = idmap_get(&watch->dwells, cursor_u32(&tids));
 
         if (dwell) {
+            watch->n_reported += dwell->sequence != watch->sequence;
             dwell->sequence = watch->sequence;
             dwell_repeat(dwell, watch->session, part->time_ns, part->address);
         } else
@@ -244,7 +249,7 @@ static void on_watched(void *userdata, Reply *reply) {
     session->watching.missed_ns += counts.n_missed * (NS_PER_SEC / session->frequency);
     watch->next_tick_ns = counts.next_tick_ns;
     watch->n_failures = 0;
-    watch->n_missing = watch->n_taken = 0;
+    watch->n_missing = watch->n_taken = watch->n_reported = 0;
     watch->is_over_budget = false;
 
     /* The model must have heard of the code that these stacks are in, and of the execs and forks that
@@ -255,7 +260,7 @@ static void on_watched(void *userdata, Reply *reply) {
     if (is_snapshot(watch))
         end_snapshot_pass(watch);
     else {
-        if (counts.n_passes)
+        if (counts.n_passes && watch->n_reported < watch->dwells.n)
             forget_the_absent(watch);
         advance(watch);
     }

@@ -16,13 +16,15 @@
 #define DUTY_DIVISOR 4
 /* A pass that is later than this by no choice of its own says nothing of the time before. */
 #define LATE_MAX_NS NS_PER_SEC
+/* A pass costs what its cache misses do, and a thread's cgroup and dumpability each take one. */
+#define THOROUGH_INTERVAL_NS (100 * NS_PER_MS)
 #define REPLY_MAX_BYTES (48 * MIB)
 
 typedef struct Watcher {
     Iterator iterator;
     uint64_t sequence;
     uint64_t next_tick_ns; /* the first that no pass stands for yet; or 0 */
-    uint64_t rested_ns;
+    uint64_t rested_ns, thorough_ns;
 } Watcher;
 
 static int prepare(void *userdata, HelperCall *call) {
@@ -51,6 +53,9 @@ static int make_pass(Watcher *watcher, uint64_t weight, WatchReply *reply, Buffe
 
     watcher->iterator.pass->number++;
     watcher->iterator.pass->weight = weight;
+    watcher->iterator.pass->is_thorough = start_ns - watcher->thorough_ns >= THOROUGH_INTERVAL_NS;
+    if (watcher->iterator.pass->is_thorough)
+        watcher->thorough_ns = start_ns;
     int r = iterator_watch(&watcher->iterator, REPLY_MAX_BYTES, out);
 
     watcher->rested_ns = start_ns + DUTY_DIVISOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);

@@ -1,3 +1,6 @@
+#include <sys/wait.h>
+
+#include "tests/system/harness/filter.h"
 #include "tests/system/harness/ordeal.h"
 
 /* The daemon keeps the tables and names of a few files, and follows all processes of the host. */
@@ -54,6 +57,26 @@ void check_bob_is_served_anew(void) {
     workload_exit(workload);
 }
 
+/* Under BPF, only code that is not the kernel's own has kallsyms read, and any fork can be sampled in such.
+ */
+static void have_kallsyms_read(void) {
+    int fd = filter_load("ordeal");
+    /* The daemon holds a sampled process's files for as long as that lives. */
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        raise(SIGSTOP);
+        filter_run_and_unload(fd, 20);
+        _exit(EXIT_SUCCESS);
+    }
+    CHECK(pid > 0 && waitpid(pid, NULL, WUNTRACED) == pid, "Cannot start a child: %m");
+
+    const char *id = session_start(ROOT, "--pid", text_of("%d", pid));
+    CHECK(kill(pid, SIGCONT) == 0 && waitpid(pid, NULL, 0) == pid, "Cannot run the child: %m");
+    session_stop(ROOT, id);
+    close(fd);
+}
+
 void ordeal_run(void (*fault)(void)) {
     /* Once it answers, it has opened all that it keeps. This connection stays, and is counted both times. */
     connection_call(connection_open(ROOT), PROFD("GetStatus"), "{}");
@@ -66,6 +89,8 @@ void ordeal_run(void (*fault)(void)) {
     bob.id = session_start(BOB, "--pid", bob.workload->pid, in_kernel->pid);
     workload_run(in_kernel);
     workload_exit(in_kernel);
+    if (streq(daemon_sampler(), "bpf"))
+        have_kallsyms_read();
     check_bob_is_served();
     uint64_t memory_bytes = daemon_memory_bytes();
 

@@ -1,4 +1,4 @@
-#include <sys/wait.h>
+#include <netinet/in.h>
 
 #include "tests/system/harness/filter.h"
 #include "tests/system/harness/ordeal.h"
@@ -60,21 +60,18 @@ void check_bob_is_served_anew(void) {
 /* Under BPF, only code that is not the kernel's own has kallsyms read, and any fork can be sampled in such.
  */
 static void have_kallsyms_read(void) {
-    int fd = filter_load("ordeal");
-    /* The daemon holds a sampled process's files for as long as that lives. */
-    pid_t pid = fork();
+    _cleanup_(closep) int filter = filter_load("ordeal"), fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof(address);
 
-    if (pid == 0) {
-        raise(SIGSTOP);
-        filter_run_and_unload(fd, 20);
-        _exit(EXIT_SUCCESS);
-    }
-    CHECK(pid > 0 && waitpid(pid, NULL, WUNTRACED) == pid, "Cannot start a child: %m");
-
-    const char *id = session_start(ROOT, "--pid", text_of("%d", pid));
-    CHECK(kill(pid, SIGCONT) == 0 && waitpid(pid, NULL, 0) == pid, "Cannot run the child: %m");
-    session_stop(ROOT, id);
-    close(fd);
+    CHECK(fd >= 0 && bind(fd, (struct sockaddr *)&address, size) == 0 &&
+              getsockname(fd, (struct sockaddr *)&address, &size) == 0 &&
+              setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &filter, sizeof(filter)) == 0,
+          "Cannot filter a socket: %m");
+    /* The filter runs in the sender. That is not this process, whose files the daemon would go on holding. */
+    check_ok(profctl(
+        ROOT, "record", "--", "/bin/bash", "-c",
+        text_of("exec dd if=/dev/zero bs=1 count=10000 >/dev/udp/127.0.0.1/%u", ntohs(address.sin_port))));
 }
 
 void ordeal_run(void (*fault)(void)) {

@@ -58,30 +58,38 @@ static IndexSlot *slot_of(const Index *index, const AnyVec *rows, const void *ke
     return slot;
 }
 
-static IndexSlot *search(const Index *index, const AnyVec *rows, const void *key, size_t row_size,
-                         size_t key_size, uint32_t *ret_hash) {
-    *ret_hash = (uint32_t)hash_bytes(key, key_size, index->seed);
-    return slot_of(index, rows, key, row_size, key_size, *ret_hash);
-}
-
-/* With a constant size, hashing and comparing take a few instructions each. */
-__attribute__((flatten)) static IndexSlot *find_slot(const Index *index, const AnyVec *rows, const void *key,
-                                                     size_t row_size, size_t key_size, uint32_t *ret_hash) {
+/* With a constant size, hashing takes a few instructions. */
+__attribute__((flatten)) static uint32_t hash_key(const Index *index, const void *key, size_t key_size) {
     switch (key_size) {
     case 8:
-        return search(index, rows, key, row_size, 8, ret_hash);
+        return (uint32_t)hash_bytes(key, 8, index->seed);
     case 16:
-        return search(index, rows, key, row_size, 16, ret_hash);
+        return (uint32_t)hash_bytes(key, 16, index->seed);
     case 24:
-        return search(index, rows, key, row_size, 24, ret_hash);
+        return (uint32_t)hash_bytes(key, 24, index->seed);
     default:
-        return search(index, rows, key, row_size, key_size, ret_hash);
+        return (uint32_t)hash_bytes(key, key_size, index->seed);
     }
 }
 
-__attribute__((flatten)) void index_prefetch(const Index *index, uint64_t key) {
+static IndexSlot *find_slot(const Index *index, const AnyVec *rows, const void *key, size_t row_size,
+                            size_t key_size, uint32_t *ret_hash) {
+    *ret_hash = hash_key(index, key, key_size);
+    return slot_of(index, rows, key, row_size, key_size, *ret_hash);
+}
+
+void index_prefetch(const Index *index, const void *key, size_t key_size) {
     if (index->n)
-        __builtin_prefetch(first_slot(index, (uint32_t)hash_bytes(&key, sizeof(key), index->seed)));
+        __builtin_prefetch(first_slot(index, hash_key(index, key, key_size)));
+}
+
+int index_add(Index *index, const AnyVec *rows, uint32_t id, size_t row_size, size_t key_size) {
+    if (make_room(index) < 0)
+        return -ENOMEM;
+
+    uint32_t hash;
+    IndexSlot *slot = find_slot(index, rows, (char *)rows->items + id * row_size, row_size, key_size, &hash);
+    return slot->id_plus_one ? 0 : occupy(index, slot, hash, id, &id);
 }
 
 void *index_find(const Index *index, const AnyVec *rows, const void *key, size_t row_size, size_t key_size) {

@@ -29,8 +29,14 @@ int index_intern(Index *index, AnyVec *rows, const void *row, size_t row_size, s
 #define INDEX_INTERN(index, rows, row, key_size, ret_id)                                                     \
     index_intern((index), (AnyVec *)(rows), (row), sizeof(*(rows)->items), (key_size), (ret_id))
 
-/* For keys of 64 bits: lets the memory accesses of several searches overlap. */
-void index_prefetch(const Index *index, uint64_t key);
+/* Makes a row findable that was appended otherwise. Does nothing if one with its key already is. */
+int index_add(Index *index, const AnyVec *rows, uint32_t id, size_t row_size, size_t key_size);
+
+#define INDEX_ADD(index, rows, id, key_size)                                                                 \
+    index_add((index), (const AnyVec *)(rows), (id), sizeof(*(rows)->items), (key_size))
+
+/* Lets the memory accesses of several searches overlap. */
+void index_prefetch(const Index *index, const void *key, size_t key_size);
 
 /* Returns the row, or NULL. */
 void *index_find(const Index *index, const AnyVec *rows, const void *key, size_t row_size, size_t key_size);

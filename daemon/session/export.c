@@ -23,6 +23,7 @@ struct Export {
     /* Once the names are there. */
     Profile *profile;
     uint32_t *numbers; /* of each row in the profile */
+    bool *may_merge;   /* by the profile's frame, and then by the tally's node */
     size_t n_done;
     struct event *resume;
 };
@@ -40,6 +41,7 @@ void export_cancel(Export **handle) {
     vec_deinit(&export->stacks);
     profile_free(export->profile);
     free(export->numbers);
+    free(export->may_merge);
     if (export->resume)
         event_free(export->resume);
     free(export);
@@ -137,22 +139,37 @@ static size_t count_rows(const Export *export) {
     return export->n_frames + export->n_nodes + export->stacks.n;
 }
 
+/* Two nodes can only fall together at or below a frame that has. The others need no search. */
+static int export_node(const Export *export, size_t i) {
+    uint32_t *frames = export->numbers, *nodes = frames + export->n_frames;
+    bool *may_merge = export->may_merge + export->n_frames;
+    ProfileNode from = export->request.tally->rows->nodes.items[i];
+    bool is_root = from.parent == PROFILE_NONE;
+    ProfileNode node = {is_root ? PROFILE_NONE : nodes[from.parent], frames[from.frame]};
+
+    may_merge[i] = export->may_merge[node.frame] || (!is_root && may_merge[from.parent]);
+    if (may_merge[i])
+        return profile_add_node(export->profile, node.parent, node.frame, &nodes[i]);
+    nodes[i] = (uint32_t) export->profile->nodes.n;
+    return VEC_PUSH(&export->profile->nodes, node);
+}
+
 /* Rows can fall together on the way, as kernel frames do without their addresses, so all are numbered anew.
  * The frames come first, then the nodes, then the stacks. */
 static int export_row(const Export *export, size_t i) {
     const Tally *tally = export->request.tally;
-    uint32_t *frames = export->numbers, *nodes = frames + export->n_frames, *number = &export->numbers[i];
+    uint32_t *nodes = export->numbers + export->n_frames, *number = &export->numbers[i];
 
-    if (i < export->n_frames)
-        return export_frame(export, &tally->frames.items[i], export->profile, number);
+    if (i < export->n_frames) {
+        int r = export_frame(export, &tally->frames.items[i], export->profile, number);
+        if (r == 0)
+            export->may_merge[*number] = true;
+        return r;
+    }
 
     i -= export->n_frames;
-    if (i < export->n_nodes) {
-        ProfileNode node = tally->rows->nodes.items[i];
-        return profile_add_node(export->profile,
-                                node.parent == PROFILE_NONE ? PROFILE_NONE : nodes[node.parent],
-                                frames[node.frame], number);
-    }
+    if (i < export->n_nodes)
+        return export_node(export, i);
 
     ProfileStack stack = export->stacks.items[i - export->n_nodes];
     stack.node = stack.node == PROFILE_NONE ? PROFILE_NONE : nodes[stack.node];
@@ -162,8 +179,11 @@ static int export_row(const Export *export, size_t i) {
 
 static int begin_profile(Export *export) {
     export->numbers = calloc(count_rows(export) + 1, sizeof(uint32_t));
+    export->may_merge = calloc(export->n_frames + export->n_nodes + 1, sizeof(bool));
 
-    int r = export->numbers ? profile_new(&export->profile) : -ENOMEM;
+    int r = export->numbers && export->may_merge ? profile_new(&export->profile) : -ENOMEM;
+    if (r >= 0)
+        r = VEC_RESERVE(&export->profile->nodes, export->n_nodes);
     IDMAP_FOREACH(ModulePart, part, &export->parts)
         if (r >= 0)
             r = export_module(part, export->profile);

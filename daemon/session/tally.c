@@ -5,9 +5,6 @@
 /* Any tally may have this much, so that others cannot make it useless. */
 #define MEMORY_ASSURED_BYTES (256 * KIB)
 
-/* What is new in a stack is mostly within so many frames of its leaf. */
-#define PREFETCHED_FRAMES 12
-
 typedef enum Detail {
     DETAIL_ALL,
     DETAIL_LEAF,
@@ -78,42 +75,70 @@ __attribute__((flatten)) static void hash_paths(const Tally *tally, const Frame 
                                                 uint64_t *paths) {
     uint64_t path = tally->seed;
 
-    for (size_t i = n_frames; i-- > 0;) {
+    for (size_t i = n_frames; i-- > 0;)
         path = paths[i] = hash_bytes(&frames[i], sizeof(Frame), path);
-        if (i < PREFETCHED_FRAMES)
-            index_prefetch(&tally->path_index, path);
+}
+
+static uint32_t find_path(const Tally *tally, uint64_t path) {
+    const uint64_t *known = INDEX_FIND(&tally->path_index, &tally->paths, &path, sizeof(path));
+
+    return known ? (uint32_t)(known - tally->paths.items) : PROFILE_NONE;
+}
+
+/* Goes from the root as far as there are nodes. Returns how many frames are left. */
+static size_t descend(const Tally *tally, const uint64_t *paths, size_t n_frames, uint32_t *ret) {
+    for (*ret = PROFILE_NONE; n_frames > 0; n_frames--) {
+        uint64_t path = paths[n_frames - 1];
+        uint32_t next = *ret + 1;
+
+        if (next >= tally->paths.n || tally->paths.items[next] != path)
+            next = find_path(tally, path);
+        if (next == PROFILE_NONE)
+            break;
+        *ret = next;
     }
+    return n_frames;
+}
+
+/* Appends nodes for the stack's first frames below the given one, and yields the leaf. */
+static int add_run(Tally *tally, const Stack *stack, const uint64_t *paths, size_t n_frames,
+                   uint32_t *number) {
+    size_t first = tally->paths.n;
+
+    if (VEC_RESERVE(&tally->rows->nodes, n_frames) < 0 || VEC_RESERVE(&tally->paths, n_frames) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < n_frames; i++)
+        index_prefetch(&tally->frame_index, &stack->frames[i], sizeof(Frame));
+
+    while (n_frames--) {
+        ProfileNode node = {.parent = *number};
+
+        int r = get_frame(tally, &stack->frames[n_frames], stack->time_ns, &node.frame);
+        if (r < 0)
+            return r;
+        *number = (uint32_t)tally->paths.n;
+        tally->paths.items[tally->paths.n++] = paths[n_frames];
+        tally->rows->nodes.items[tally->rows->nodes.n++] = node;
+        if (*number == first && INDEX_ADD(&tally->path_index, &tally->paths, *number, sizeof(*paths)) < 0) {
+            tally->paths.n = tally->rows->nodes.n = first;
+            return -ENOMEM;
+        }
+    }
+    return 0;
 }
 
 /* Fails with -ENOENT for a node that is not there and may not be added. */
 static int get_leaf(Tally *tally, const Stack *stack, size_t n_frames, bool may_add, uint32_t *ret) {
     uint64_t paths[STACK_FRAMES_MAX];
-    const uint64_t *known = NULL;
-    size_t n_new = 0;
 
     hash_paths(tally, stack->frames, n_frames, paths);
-    while (n_new < n_frames &&
-           !(known = INDEX_FIND(&tally->path_index, &tally->paths, &paths[n_new], sizeof(uint64_t))))
-        n_new++;
-    if (n_new && !may_add)
-        return -ENOENT;
+    *ret = n_frames ? find_path(tally, paths[0]) : PROFILE_NONE;
+    if (!n_frames || *ret != PROFILE_NONE)
+        return 0;
 
-    uint32_t number = known ? (uint32_t)(known - tally->paths.items) : PROFILE_NONE;
-    if (VEC_RESERVE(&tally->rows->nodes, n_new) < 0)
-        return -ENOMEM;
-    while (n_new--) {
-        ProfileNode node = {.parent = number};
-
-        int r = get_frame(tally, &stack->frames[n_new], stack->time_ns, &node.frame);
-        if (r >= 0)
-            r = INDEX_INTERN(&tally->path_index, &tally->paths, &paths[n_new], sizeof(uint64_t), &number);
-        if (r < 0)
-            return r;
-        if (r > 0)
-            tally->rows->nodes.items[tally->rows->nodes.n++] = node;
-    }
-    *ret = number;
-    return 0;
+    size_t n_new = descend(tally, paths, n_frames, ret);
+    int r = n_new == 0 ? 0 : may_add ? add_run(tally, stack, paths, n_new, ret) : -ENOENT;
+    return r < 0 ? r : INDEX_ADD(&tally->path_index, &tally->paths, *ret, sizeof(*paths));
 }
 
 static int add_thread(Profile *rows, const Stack *stack, uint32_t *ret) {
@@ -160,7 +185,6 @@ static Detail detail_allowed(const Tally *tally) {
 
 /* A timeline ends rather than has holes, and leaves room for the stacks. */
 static void add_to_timeline(Tally *tally, ProfileSample sample) {
-
     if (!tally->timeline_start_ns || tally->timeline_ended)
         return;
     tally->timeline_ended = VEC_BYTES(&tally->rows->timeline) >= tally->limit_bytes / 2 ||

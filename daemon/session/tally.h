@@ -48,8 +48,9 @@ typedef struct Tally {
     uint64_t n_samples, n_truncated; /* by weight */
     uint64_t n_taken;
 
-    /* A node is known by a hash of its whole path, under a secret seed. So a stack takes one look-up, and one
-     * more for each frame at its end that is new. */
+    /* A node is known by a hash of its whole path, under a secret seed. What is new in a stack is appended as
+     * one run, so most nodes follow their parent. The index has only the first of each run, and the leaves.
+     */
     uint64_t seed;
     U64Vec paths;
     Index path_index;

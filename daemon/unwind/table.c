@@ -6,9 +6,15 @@
 #include "daemon/unwind/key-index.h"
 
 #define CACHE_SLOTS_MIN 16
-#define CACHE_SLOTS_MAX 2048
-#define ROWS_PER_CACHE_SLOT 16
+#define CACHE_SLOTS_MAX 8192
+#define ROWS_PER_CACHE_SLOT 32
 #define PAGE_BYTES_MIN 4096
+
+typedef struct CacheSlot {
+    uint32_t offset_plus_one; /* so that a zeroed one matches nothing */
+    uint32_t rule;
+    Stride stride;
+} CacheSlot;
 
 struct UnwindTable {
     TableHeader header;
@@ -18,8 +24,7 @@ struct UnwindTable {
     const Location *saves;
     const uint8_t *expressions;
 
-    /* Direct-mapped. A slot holds an offset plus one, so that a zeroed one matches nothing. */
-    TableRow *cache;
+    CacheSlot *cache; /* direct-mapped */
     size_t n_cache_slots;
 
     size_t size;
@@ -176,19 +181,57 @@ uint64_t unwind_table_function(const UnwindTable *table, uint64_t address) {
     return table->header.base + start;
 }
 
-const Rule *unwind_table_rule(UnwindTable *table, uint64_t address) {
+static int16_t short_offset(const Location *location) {
+    return location->kind == LOCATION_AT_CFA && location->offset == (int16_t)location->offset
+               ? (int16_t)location->offset
+               : 0;
+}
+
+static Stride stride_of(const UnwindTable *table, const Rule *rule) {
+    const Location *cfa = &rule->cfa, *saves = unwind_table_saves(table, rule);
+    Stride stride = {(uint32_t)cfa->offset & INT32_MAX, cfa->operand == arch_unwind.fp,
+                     short_offset(&rule->return_address), 0};
+    bool has_fp = rule->kept >> arch_unwind.fp & 1;
+
+    if (rule->kind != RULE_STEP || rule->flags || cfa->kind != LOCATION_IS_REGISTER || cfa->offset < 0 ||
+        (cfa->operand != arch_unwind.sp && cfa->operand != arch_unwind.fp))
+        return (Stride){};
+    for (size_t i = 0; i < rule->n_saves; i++) {
+        if (saves[i].target == arch_unwind.sp)
+            return (Stride){};
+        if (saves[i].target == arch_unwind.fp)
+            has_fp = (stride.fp_offset = short_offset(&saves[i])) != 0;
+    }
+    return has_fp ? stride : (Stride){};
+}
+
+/* Returns NULL where the table has no row. */
+static inline const CacheSlot *look_up(UnwindTable *table, uint64_t address) {
     uint64_t offset = address - table->header.base;
+    uint32_t rule;
 
     if (offset >= UINT32_MAX)
-        return &no_rule;
+        return NULL;
 
-    TableRow *slot = &table->cache[(offset ^ offset >> 11) & (table->n_cache_slots - 1)];
-    if (slot->start != offset + 1) {
-        if (!key_index_find(&table->rows, (uint32_t)offset, &slot->rule))
-            return &no_rule;
-        slot->start = (uint32_t)offset + 1;
+    CacheSlot *slot = &table->cache[(offset ^ offset >> 11) & (table->n_cache_slots - 1)];
+    if (slot->offset_plus_one != offset + 1) {
+        if (!key_index_find(&table->rows, (uint32_t)offset, &rule))
+            return NULL;
+        *slot = (CacheSlot){(uint32_t)offset + 1, rule, stride_of(table, &table->rules[rule])};
     }
-    return &table->rules[slot->rule];
+    return slot;
+}
+
+const Rule *unwind_table_rule(UnwindTable *table, uint64_t address) {
+    const CacheSlot *slot = look_up(table, address);
+
+    return slot ? &table->rules[slot->rule] : &no_rule;
+}
+
+Stride unwind_table_stride(UnwindTable *table, uint64_t address) {
+    const CacheSlot *slot = look_up(table, address);
+
+    return slot ? slot->stride : (Stride){};
 }
 
 const Location *unwind_table_saves(const UnwindTable *table, const Rule *rule) {

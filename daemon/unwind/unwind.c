@@ -1,5 +1,8 @@
 /* The walk. Each step applies one rule to the registers of a frame and yields those of its caller. The stack
- * pointer rises with every step, but for the few exceptions in check_progress(), so no frame is met twice. */
+ * pointer rises with every step, but for the few exceptions in check_progress(), so no frame is met twice.
+ *
+ * Few rules need a register other than the stack and frame pointers. So a first walk forgets the others at
+ * each ordinary rule, and only if it then fails does a second one keep them. */
 #include "daemon/unwind/unwind.h"
 
 #include "daemon/unwind/expression.h"
@@ -13,8 +16,9 @@
 
 typedef struct Walk {
     Machine machine;
-    bool interrupted;   /* the program counter is the next instruction, not a return address */
-    bool is_detached;   /* see RULE_FLAG_DETACHED */
+    bool interrupted; /* the program counter is the next instruction, not a return address */
+    bool is_detached; /* see RULE_FLAG_DETACHED */
+    bool may_forget, has_forgotten;
     uint64_t resume_sp; /* 0 once it is used */
     unsigned n_descents, expression_steps_left;
 
@@ -150,6 +154,31 @@ static Truncation step(Walk *walk, const UnwindTable *table, const Rule *rule, c
     return TRUNCATION_NONE;
 }
 
+/* A step that forgets the other registers. Where it returns false, step() tells why, or does better. */
+static bool take_stride(Walk *walk, Stride stride) {
+    Machine *machine = &walk->machine;
+    Registers *registers = &machine->registers;
+    uint32_t fp_bit = 1U << arch_unwind.fp, saved = stride.fp_offset ? fp_bit : 0;
+    uint64_t sp = registers->values[arch_unwind.sp], cfa = sp, pc = 0;
+
+    if (!stride.return_offset ||
+        (stride.is_from_fp && machine_register(machine, arch_unwind.fp, &cfa) != TRUNCATION_NONE))
+        return false;
+    cfa += stride.cfa_offset;
+    if (cfa <= sp || machine_read_word(machine, cfa + (uint64_t)stride.return_offset, &pc) != TRUNCATION_NONE)
+        return false;
+
+    registers->pc = arch_strip_signature(pc);
+    registers->values[arch_unwind.sp] = cfa;
+    registers->values[arch_unwind.fp] =
+        saved ? cfa + (uint64_t)stride.fp_offset : registers->values[arch_unwind.fp];
+    registers->known = (registers->known & fp_bit) | saved | 1U << arch_unwind.sp;
+    machine->in_memory = (machine->in_memory & fp_bit) | saved;
+    walk->interrupted = false;
+    walk->has_forgotten = true;
+    return true;
+}
+
 static bool code_matches(const Snapshot *snapshot, const char *pattern) {
     for (size_t i = 0; pattern[i]; i++)
         if (i == sizeof(snapshot->code) || (pattern[i] != '?' && (uint8_t)pattern[i] != snapshot->code[i]))
@@ -235,6 +264,8 @@ static bool walk_leave(Walk *walk, const Code *code, uint64_t address, Frame *fr
         *ret_end = step_generated(walk);
     else if (code->kind == CODE_UNREADABLE)
         *ret_end = TRUNCATION_NO_FILE;
+    else if (walk->may_forget && take_stride(walk, unwind_table_stride(code->table, address - code->bias)))
+        *ret_end = TRUNCATION_NONE;
     else {
         const Rule *rule = unwind_table_rule(code->table, address - code->bias);
 
@@ -251,18 +282,10 @@ static bool walk_leave(Walk *walk, const Code *code, uint64_t address, Frame *fr
     return *ret_end == TRUNCATION_NONE;
 }
 
-int unwind(const Snapshot *snapshot, CodeLocator *locate, void *userdata, Frame *frames, Unwound *ret) {
-    Walk walk = {
-        .interrupted = true,
-        .resume_sp = snapshot->resume_sp,
-        .expression_steps_left = EXPRESSION_STEPS_MAX,
-        .locate = locate,
-        .userdata = userdata,
-    };
+static int walk_run(Walk *walk, Frame *frames, Unwound *ret) {
     Truncation end = TRUNCATION_NONE;
     size_t n = 0;
 
-    machine_init(&walk.machine, snapshot);
     for (;;) {
         if (n == UNWIND_FRAMES_MAX) {
             end = TRUNCATION_DEPTH;
@@ -270,8 +293,8 @@ int unwind(const Snapshot *snapshot, CodeLocator *locate, void *userdata, Frame 
         }
 
         /* After a call that never returns comes another function, or the end of the mapping. */
-        uint64_t pc = walk.machine.registers.pc, address = walk.interrupted ? pc : pc - 1;
-        const Code *code = walk_locate(&walk, address);
+        uint64_t pc = walk->machine.registers.pc, address = walk->interrupted ? pc : pc - 1;
+        const Code *code = walk_locate(walk, address);
         if (code->kind == CODE_PENDING)
             return -EAGAIN;
         if (code->kind == CODE_UNMAPPED) {
@@ -284,11 +307,30 @@ int unwind(const Snapshot *snapshot, CodeLocator *locate, void *userdata, Frame 
             .owner = code->owner,
             .address = pc - code->bias,
             .kind = code->kind == CODE_ANONYMOUS ? FRAME_JIT : FRAME_NATIVE,
-            .role = walk.interrupted ? FRAME_INTERRUPTED : FRAME_RETURN,
+            .role = walk->interrupted ? FRAME_INTERRUPTED : FRAME_RETURN,
         };
-        if (!walk_leave(&walk, code, address, frame, &end))
+        if (!walk_leave(walk, code, address, frame, &end))
             break;
     }
     *ret = (Unwound){.n_frames = n, .truncation = end};
     return 0;
+}
+
+int unwind(const Snapshot *snapshot, CodeLocator *locate, void *userdata, Frame *frames, Unwound *ret) {
+    for (bool may_forget = true;; may_forget = false) {
+        Walk walk = {
+            .interrupted = true,
+            .may_forget = may_forget,
+            .resume_sp = snapshot->resume_sp,
+            .expression_steps_left = EXPRESSION_STEPS_MAX,
+            .locate = locate,
+            .userdata = userdata,
+        };
+
+        machine_init(&walk.machine, snapshot);
+        int r = walk_run(&walk, frames, ret);
+        if (r < 0 || !walk.has_forgotten ||
+            (ret->truncation != TRUNCATION_BAD_CFI && ret->truncation != TRUNCATION_NO_CFI))
+            return r;
+    }
 }

@@ -2,12 +2,9 @@
 #include <ftw.h>
 #include <inttypes.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
-
-#define RESERVED_FDS 64
 #include "base/text.h"
 
 #define READ_BYTES (16 * KIB)
@@ -42,6 +39,16 @@ int fd_write_all(int fd, const void *bytes, size_t size) {
     return 0;
 }
 
+/* Best effort: the file is in place by now, and a directory need not be readable. */
+static void sync_directory_of(const char *path) {
+    _cleanup_(freep) char *directory = strndup(path, (size_t)(path_basename(path) - path));
+    _cleanup_(closep) int fd =
+        directory ? open(*directory ? directory : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+    if (fd >= 0)
+        (void)fsync(fd);
+}
+
 int file_replace(const char *path, mode_t mode, bool durable, const void *bytes, size_t size) {
     _cleanup_(buffer_deinit) Buffer temporary = {};
     uint64_t random;
@@ -63,6 +70,8 @@ int file_replace(const char *path, mode_t mode, bool durable, const void *bytes,
         r = -errno;
     if (r < 0)
         unlink(temporary.bytes);
+    else if (durable)
+        sync_directory_of(path);
     return r;
 }
 
@@ -84,13 +93,6 @@ int directory_make(const char *path, mode_t mode) {
     if (stat(path, &status) < 0)
         return -errno;
     return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
-}
-
-/* The kernel hands out the lowest number that is free. */
-bool fd_is_in_reserve(int fd) {
-    struct rlimit limit;
-
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + RESERVED_FDS >= limit.rlim_cur;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position) {

@@ -17,10 +17,6 @@ int fd_write_all(int fd, const void *bytes, size_t size);
 /* Puts a new file in the path's place, whole or not at all. A durable one also survives a loss of power. */
 int file_replace(const char *path, mode_t mode, bool durable, const void *bytes, size_t size);
 
-/* Whether a descriptor that was just made is among the last that the process may have. Those are for users
- * who hold next to none. */
-bool fd_is_in_reserve(int fd);
-
 /* Like mkdir -p. */
 int directory_make(const char *path, mode_t mode);
 /* Like rm -r, but it stays on one file system. */

@@ -20,11 +20,17 @@
     for (__typeof__(&(array)[0]) item = (array); item < (array) + ELEMENTSOF(array); item++)
 #define CONTAINER_OF(pointer, Type, member) ((Type *)(void *)((char *)(pointer)-offsetof(Type, member)))
 
-/* These evaluate their arguments twice. */
-#ifndef MIN
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-#endif
+/* Each argument is evaluated once. The names are unique, so that calls can nest. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) CHOOSE(<, a, b, __COUNTER__)
+#define MAX(a, b) CHOOSE(>, a, b, __COUNTER__)
+#define CHOOSE(relation, a, b, n) CHOOSE_AS(relation, a, b, n)
+#define CHOOSE_AS(relation, a, b, n)                                                                         \
+    ({                                                                                                       \
+        __typeof__((a) + (b)) first_##n = (a), second_##n = (b);                                             \
+        first_##n relation second_##n ? first_##n : second_##n;                                              \
+    })
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define KIB UINT64_C(1024)
@@ -51,8 +57,6 @@
             destructor(*pointer);                                                                            \
     }                                                                                                        \
     struct allow_trailing_semicolon
-
-DEFINE_CLEANUP(FILE *, fclose);
 
 static inline void freep(void *pointer) {
     free(*(void **)pointer);

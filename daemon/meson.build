@@ -1,4 +1,3 @@
-subdir('helper')
 subdir('unwind')
 subdir('cfi')
 subdir('worker')
@@ -10,26 +9,25 @@ daemon_deps = [proto_dep, channel_dep, unwind_dep, bpf_dep, dependency('libevent
                dependency('libsystemd'), dependency('libcap'), dependency('sqlite3', version: '>= 3.35'), dependency('threads')]
 
 libdaemon = static_library('daemon',
-  'config.c', 'profiler.c',
+  'config/config.c',
   'helper/child.c', 'helper/pool.c',
   'model/address-space.c', 'model/cgroups.c', 'model/checker.c', 'model/model.c', 'model/process.c', 'model/scanner.c',
+  'profiler/profiler.c',
   'recorder/database.c', 'recorder/harvest.c', 'recorder/keeper.c', 'recorder/policy.c', 'recorder/pruner.c',
   'recorder/query.c', 'recorder/query-history.c', 'recorder/query-listing.c', 'recorder/query-recall.c',
   'recorder/reader.c', 'recorder/recorder.c', 'recorder/storage.c', 'recorder/subject.c', 'recorder/volume.c',
   'recorder/writer.c',
-  'ring/collector.c', 'ring/cpu.c', 'ring/decode.c', 'ring/events.c', 'ring/hotplug.c',
-  'ring/merge.c', 'ring/ring.c',
-  'server/caller.c', 'server/connection.c', 'server/method-profile.c', 'server/method-sessions.c',
-  'server/method-start.c', 'server/method-status.c', 'server/methods.c', 'server/server.c',
-  'server/method-events.c', 'server/method-history.c', 'server/pace.c', 'server/target-parameter.c',
-  'service/trimmer.c',
-  'session/access.c', 'session/export.c', 'session/launch.c', 'session/pipeline.c',
-  'session/refusal.c', 'session/report.c', 'session/session.c', 'session/sessions.c', 'session/tally.c',
-  'session/audit.c', 'session/facts.c', 'session/freeze.c', 'session/survey.c', 'session/target.c', 'session/vault.c',
-  'session/dwell.c', 'session/passage.c', 'session/roster.c', 'session/watch.c',
-  'service/privileges.c', 'service/reload.c', 'service/service.c',
-  'symbol/binary.c', 'symbol/catalog.c', 'symbol/kernel.c', 'symbol/lookup.c', 'symbol/module.c',
-  'symbol/generated.c', 'symbol/names.c', 'symbol/ranges.c', 'symbol/search.c',
+  'ring/collector.c', 'ring/cpu.c', 'ring/decode.c', 'ring/events.c', 'ring/hotplug.c', 'ring/merge.c', 'ring/ring.c',
+  'server/caller.c', 'server/connection.c', 'server/method-events.c', 'server/method-history.c',
+  'server/method-profile.c', 'server/method-sessions.c', 'server/method-start.c', 'server/method-status.c',
+  'server/methods.c', 'server/pace.c', 'server/server.c', 'server/target-parameter.c',
+  'service/privileges.c', 'service/reload.c', 'service/service.c', 'service/trimmer.c',
+  'session/access.c', 'session/admission.c', 'session/audit.c', 'session/dwell.c', 'session/export.c', 'session/facts.c',
+  'session/freeze.c', 'session/launch.c', 'session/passage.c', 'session/pipeline.c', 'session/refusal.c',
+  'session/report.c', 'session/roster.c', 'session/session.c', 'session/sessions.c', 'session/survey.c',
+  'session/tally.c', 'session/target.c', 'session/vault.c', 'session/wanted.c', 'session/watch.c',
+  'symbol/binary.c', 'symbol/catalog.c', 'symbol/generated.c', 'symbol/kernel.c', 'symbol/lookup.c', 'symbol/module.c',
+  'symbol/names.c', 'symbol/ranges.c', 'symbol/search.c', 'symbol/store.c',
   dependencies: daemon_deps,
 )
 daemon_dep = declare_dependency(link_with: libdaemon, dependencies: daemon_deps)

@@ -26,6 +26,8 @@ const char *const frame_role_names[FRAME_ROLE_COUNT] = {
     [FRAME_TRAMPOLINE] = "trampoline",
 };
 
+const ProfileTask profile_other_task = {0, 0, 0, PROFILE_OTHER_COMM, PROFILE_OTHER_COMM, "", ""};
+
 #define INTERN(profile, table, row, ret)                                                                     \
     INDEX_INTERN(&(profile)->indices.table, &(profile)->table, (row), sizeof(*(row)), (ret))
 
@@ -72,6 +74,19 @@ int profile_add_process(Profile *profile, const ProfileProcess *process, uint32_
 
 int profile_add_thread(Profile *profile, const ProfileThread *thread, uint32_t *ret) {
     return INTERN(profile, threads, thread, ret);
+}
+
+int profile_add_task(Profile *profile, const ProfileTask *task, uint32_t *ret_thread) {
+    ProfileProcess process = {.pid = task->pid, .uid = task->uid};
+    ProfileThread thread = {.tid = task->tid};
+
+    if (profile_add_string(profile, task->process_comm, &process.comm) < 0 ||
+        profile_add_string(profile, task->thread_comm, &thread.comm) < 0 ||
+        profile_add_string(profile, task->unit, &process.unit) < 0 ||
+        profile_add_string(profile, task->cgroup, &process.cgroup) < 0 ||
+        profile_add_process(profile, &process, &thread.process) < 0)
+        return -ENOMEM;
+    return profile_add_thread(profile, &thread, ret_thread);
 }
 
 int profile_add_source(Profile *profile, const ProfileSource *source, uint32_t *ret) {

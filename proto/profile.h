@@ -148,6 +148,16 @@ typedef struct Profile {
     } indices;
 } Profile;
 
+/* A thread and its process, with their texts. */
+typedef struct ProfileTask {
+    uint32_t pid, tid, uid;
+    const char *process_comm, *thread_comm, *unit, *cgroup;
+} ProfileTask;
+
+/* For samples that are counted without their task, for lack of memory. */
+#define PROFILE_OTHER_COMM "[other]"
+extern const ProfileTask profile_other_task;
+
 typedef struct ProfileTotals {
     uint64_t samples;
     uint64_t truncated;
@@ -169,6 +179,7 @@ int profile_add_string(Profile *profile, const char *bytes, ProfileString *ret);
 int profile_add_file(Profile *profile, const ProfileFile *file, uint32_t *ret);
 int profile_add_process(Profile *profile, const ProfileProcess *process, uint32_t *ret);
 int profile_add_thread(Profile *profile, const ProfileThread *thread, uint32_t *ret);
+int profile_add_task(Profile *profile, const ProfileTask *task, uint32_t *ret_thread);
 int profile_add_source(Profile *profile, const ProfileSource *source, uint32_t *ret);
 int profile_add_frame(Profile *profile, const ProfileFrame *frame, uint32_t *ret);
 int profile_add_node(Profile *profile, uint32_t parent, uint32_t frame, uint32_t *ret);

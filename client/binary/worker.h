@@ -4,8 +4,8 @@
 
 #include <sys/types.h>
 
-#include "daemon/helper/channel.h"
-#include "daemon/helper/worker-protocol.h"
+#include "proto/channel.h"
+#include "proto/worker-protocol.h"
 
 typedef struct Worker Worker;
 

@@ -152,7 +152,6 @@ static __noinline void list_resident(struct task_struct *task) {
     if (pass.uid != IDENTITY_NO_OWNER && pass.uid != resident->identity.uid &&
         pass.uid != resident->identity.container_owner)
         return;
-    resident->process_start_ns = task->group_leader->start_time;
     resident->pid = own_pid_of(task);
     resident->tid = read_pids(task, &resident->identity);
     BPF_CORE_READ_INTO(&resident->process_comm, task, group_leader, comm);

@@ -17,7 +17,6 @@ typedef enum WatchMode {
 
 typedef struct Resident {
     Identity identity;
-    __u64 process_start_ns;
     __u32 pid, tid;
     char process_comm[COMM_SIZE], comm[COMM_SIZE];
 } Resident;

@@ -48,7 +48,7 @@ static bool next_segment(Cursor file, size_t *index, Elf64_Phdr *ret, Cursor *re
     Elf64_Ehdr header;
 
     cursor_read(&start, &header, sizeof(header));
-    while (*index < MIN(header.e_phnum, SEGMENTS_MAX)) {
+    while (*index < MIN((size_t)header.e_phnum, SEGMENTS_MAX)) {
         Cursor entry = skipping(skipping(file, header.e_phoff), (*index)++ * sizeof(*ret));
 
         cursor_read(&entry, ret, sizeof(*ret));

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/text.h"
+#include "base/timer.h"
 #include "daemon/helper/child.h"
 
 /* How long the daemon, as it exits, waits for a killed helper. */
@@ -209,10 +210,8 @@ int child_new(struct event_base *loop, const ChildProgram *program, const ChildH
 static void hang_up(Child *child) {
     if (child->pid > 0)
         kill(child->pid, SIGKILL);
-    if (child->readable)
-        event_free(TAKE_PTR(child->readable));
-    if (child->writable)
-        event_free(TAKE_PTR(child->writable));
+    event_drop(&child->readable);
+    event_drop(&child->writable);
     closep(&child->fd);
     buffer_deinit(&child->in);
     buffer_deinit(&child->out);
@@ -233,8 +232,7 @@ void child_free(Child *child) {
         poll(&(struct pollfd){.fd = child->pidfd, .events = POLLIN}, 1, REAP_TIMEOUT_MS);
         waitpid(child->pid, NULL, WNOHANG);
     }
-    if (child->exited)
-        event_free(child->exited);
+    event_drop(&child->exited);
     closep(&child->pidfd);
     free(child);
 }

@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "daemon/helper/channel.h"
+#include "proto/channel.h"
 
 typedef struct Child Child;
 

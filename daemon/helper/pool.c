@@ -1,11 +1,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/idmap.h"
 #include "base/list.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "daemon/helper/pool.h"
 
 /* A helper may have died of something other than this job, so the job gets a fresh one. */
@@ -94,16 +94,9 @@ static void job_finish(Job *job, Reply *reply) {
     request.callback(request.userdata, reply);
 }
 
-static void helper_arm(Helper *helper, uint64_t timeout_ns) {
-    struct timeval timeout = timeval_from_ns(timeout_ns);
-
-    evtimer_add(helper->timer, &timeout);
-}
-
 static void helper_free(Helper *helper) {
     child_free(helper->child);
-    if (helper->timer)
-        event_free(helper->timer);
+    event_drop(&helper->timer);
     free(helper);
 }
 
@@ -162,7 +155,7 @@ static void on_replied(void *userdata, Reply *reply) {
     helper->has_replied = true;
     list_remove(&helper->pool->live, &helper->link);
     list_append(&helper->pool->live, &helper->link);
-    helper_arm(helper, helper->pool->settings.idle_ns);
+    timer_arm(helper->timer, helper->pool->settings.idle_ns);
     account->n_running--;
     account_settle(account);
     if (job)
@@ -256,7 +249,7 @@ static bool account_advance(Account *account) {
     job->helper = helper;
     helper->job = job;
     helper->account = account;
-    helper_arm(helper, job_timeout_ns(helper));
+    timer_arm(helper->timer, job_timeout_ns(helper));
     r = child_send(helper->child, &job->message, &job->request.parcels);
     if (r < 0)
         helper_abandon(helper, r);
@@ -311,7 +304,6 @@ void job_cancel(Job **handle) {
 
 void pool_set_limits(Pool *pool, uint64_t timeout_ns, uint64_t memory_bytes) {
     pool->settings.timeout_ns = timeout_ns;
-    pool->settings.memory_bytes = memory_bytes;
     snprintf(pool->program.argument, sizeof(pool->program.argument), "%" PRIu64, memory_bytes);
 }
 
@@ -321,7 +313,7 @@ int pool_new(struct event_base *loop, const PoolSettings *settings, Pool **ret) 
     if (!pool)
         return log_oom();
     *pool = (Pool){.settings = *settings, .program.sends_parcels = settings->sends_parcels, .loop = loop};
-    pool_set_limits(pool, settings->timeout_ns, settings->memory_bytes);
+    pool_set_limits(pool, settings->timeout_ns, 0);
 
     int r = child_program_find(settings->program, &pool->program.path);
     if (r < 0)
@@ -347,8 +339,7 @@ void pool_free(Pool *pool) {
     IDMAP_FOREACH(Account, account, &pool->accounts)
         free(account);
     idmap_deinit(&pool->accounts);
-    if (pool->dispatch)
-        event_free(pool->dispatch);
+    event_drop(&pool->dispatch);
     free(pool->program.path);
     free(pool);
 }

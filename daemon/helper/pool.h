@@ -11,9 +11,8 @@ typedef struct Pool Pool;
 typedef struct Job Job;
 
 typedef struct PoolSettings {
-    const char *program; /* "opener" or "worker" */
+    const char *program; /* "opener", "watcher" or "worker" */
     bool sends_parcels;
-    uint64_t memory_bytes;
     uint64_t timeout_ns, idle_ns;
     uint64_t own_account, own_timeout_ns; /* optional: for jobs that no user can stall, only a busy host */
     uint64_t start_timeout_ns;            /* optional: for a helper's first job, if it has to set itself up */

@@ -24,8 +24,7 @@ static Origin *origin_ref(Origin *origin) {
 static void origin_unref(Origin *origin) {
     if (--origin->n_refs)
         return;
-    if (origin->attachment)
-        origin->attachment->release(origin->attachment);
+    attachment_release(&origin->attachment);
     charge_deinit(&origin->charge);
     free(origin);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/attachment.h"
 #include "base/quota.h"
 #include "base/vec.h"
 #include "daemon/ring/record.h"
@@ -11,19 +12,14 @@
 /* munmap() makes no record, so mappings pile up. Past this many, the space must be read anew. */
 #define MAPPINGS_MAX (256 * 1024UL)
 
-/* What a higher layer knows about an Origin. It is released with it. */
-typedef struct Attachment {
-    void (*release)(struct Attachment *attachment);
-} Attachment;
-
 /* One act of mapping, as it was reported. Its pieces, and their copies in children, share it. */
 typedef struct Origin {
     size_t n_refs;
     MapInfo map;
     uint64_t time_ns;
-    bool scanned; /* found in /proc at that time, and made at some time before */
-    Attachment *attachment;
-    Charge charge; /* see model_map() */
+    bool scanned;           /* found in /proc at that time, and made at some time before */
+    Attachment *attachment; /* the catalog's */
+    Charge charge;          /* see model_map() */
     char path[];
 } Origin;
 

@@ -61,10 +61,3 @@ static inline bool process_is_executing(const Process *process) {
 
 /* Forgets the threads and the address space. */
 void process_reset(Process *process, bool complete);
-
-static inline void attachment_release(Attachment **attachment) {
-    Attachment *taken = TAKE_PTR(*attachment);
-
-    if (taken)
-        taken->release(taken);
-}

@@ -1,7 +1,7 @@
 #include "daemon/model/scanner.h"
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/timer.h"
 
 /* However many gaps there are, a process is not read more often than this, nor the host counted. */
 #define RESCAN_INTERVAL_NS (100 * NS_PER_MS)
@@ -30,8 +30,7 @@ static void scan_release(Attachment *attachment) {
     if (scan->scanner->background.list == &scan->waiters)
         waiter_cancel(&scan->scanner->background);
     job_cancel(&scan->job);
-    if (scan->start)
-        event_free(scan->start);
+    event_drop(&scan->start);
     free(scan);
 }
 
@@ -151,15 +150,13 @@ static void on_scan_start(int fd, short what, void *userdata) {
 }
 
 static int scan_new(Scanner *scanner, Process *process) {
-    uint64_t now_ns = monotonic_ns(), due_ns = process->scanned_ns + RESCAN_INTERVAL_NS;
-    struct timeval delay = timeval_from_ns(due_ns > now_ns ? due_ns - now_ns : 0);
     Scan *scan = malloc(sizeof(*scan));
 
     if (!scan)
         return -ENOMEM;
     *scan = (Scan){.attachment = {scan_release}, .scanner = scanner, .process = process};
     scan->start = evtimer_new(scanner->loop, on_scan_start, scan);
-    if (!scan->start || evtimer_add(scan->start, &delay) < 0) {
+    if (!scan->start || timer_arm_at(scan->start, process->scanned_ns + RESCAN_INTERVAL_NS) < 0) {
         scan_release(&scan->attachment);
         return -ENOMEM;
     }
@@ -277,7 +274,6 @@ bool scanner_is_done(const Scanner *scanner) {
 
 int scanner_new(struct event_base *loop, Model *model, Collector *collector, Pool *openers, Scanner **ret) {
     _cleanup_(scanner_freep) Scanner *scanner = calloc(1, sizeof(*scanner));
-    struct timeval interval = timeval_from_ns(TICK_NS);
 
     if (!scanner)
         return -ENOMEM;
@@ -286,8 +282,8 @@ int scanner_new(struct event_base *loop, Model *model, Collector *collector, Poo
                          .collector = collector,
                          .openers = openers,
                          .background.wake = scan_next};
-    scanner->tick = event_new(loop, -1, EV_PERSIST, on_tick, scanner);
-    if (!scanner->tick || event_add(scanner->tick, &interval) < 0 || start_census(scanner) < 0)
+    scanner->tick = ticker_new(loop, TICK_NS, on_tick, scanner);
+    if (!scanner->tick || start_census(scanner) < 0)
         return -ENOMEM;
     *ret = TAKE_PTR(scanner);
     return 0;
@@ -297,8 +293,7 @@ void scanner_free(Scanner *scanner) {
     if (!scanner)
         return;
     job_cancel(&scanner->census);
-    if (scanner->tick)
-        event_free(scanner->tick);
+    event_drop(&scanner->tick);
     vec_deinit(&scanner->backlog);
     free(scanner);
 }

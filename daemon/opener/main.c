@@ -8,15 +8,6 @@
 
 #define LARGE_BLOCK_BYTES (128 * 1024)
 
-int reply_with_parcel(HelperCall *call, const FdSet *fds) {
-    int parcel = parcel_pack(fds);
-
-    if (parcel < 0)
-        return parcel;
-    call->reply_fds.fds[call->reply_fds.n++] = parcel;
-    return 0;
-}
-
 int main(void) {
     static HelperHandler *const handlers[OPENER_OPERATION_COUNT] = {
         [OPENER_CENSUS] = opener_census,

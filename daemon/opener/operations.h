@@ -1,8 +1,8 @@
 /* The opener's handlers, one for each OpenerOperation. */
 #pragma once
 
-#include "daemon/helper/channel.h"
 #include "daemon/helper/opener-protocol.h"
+#include "proto/channel.h"
 
 HelperHandler opener_census, opener_survey, opener_scan, opener_touch;
 HelperHandler opener_identify, opener_identify_caller;
@@ -16,6 +16,3 @@ int task_identify(int dir_fd, TaskInfo *ret);
 
 /* The ID of its cgroup in the unified hierarchy, or 0. */
 uint64_t task_cgroup_id(int dir_fd);
-
-/* Adds a parcel with these descriptors to the reply. */
-int reply_with_parcel(HelperCall *call, const FdSet *fds);

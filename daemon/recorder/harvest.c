@@ -1,5 +1,5 @@
 #include "daemon/recorder/harvest.h"
-#include "base/clock.h"
+#include "base/timer.h"
 
 /* Until it is stored a slice can be lost, and one user's stalled file must not keep the others' that long. */
 #define NAMES_PATIENCE_NS (3 * NS_PER_SEC)
@@ -30,12 +30,12 @@ void harvest_deinit(Harvest *harvest) {
         plot_free(plot);
     idmap_deinit(&harvest->plots);
     quota_deinit(&harvest->memory);
-    if (harvest->patience)
-        event_free(TAKE_PTR(harvest->patience));
+    event_drop(&harvest->patience);
 }
 
 /* At its limit a tally counts samples for thread 0, so that is the number of a subject that nobody owns. */
 static Plot *plot_new(Harvest *harvest, uint32_t account) {
+    static const char *const texts[SUBJECT_TEXT_COUNT] = {PROFILE_OTHER_COMM, PROFILE_OTHER_COMM, "", "", ""};
     _cleanup_(plot_freep) Plot *plot = calloc(1, sizeof(*plot));
     const Config *config = harvest->sessions->config;
     uint32_t number;
@@ -46,18 +46,17 @@ static Plot *plot_new(Harvest *harvest, uint32_t account) {
     harvest->memory.total_limit = config->user_sessions_bytes;
     *plot = (Plot){harvest, .share.account = account, .memory = charge_of(&harvest->memory, account)};
     if (tally_new(harvest->sessions->kernel, config->session_memory_bytes, &plot->tally) < 0 ||
-        subjects_add(&plot->share.subjects, &(Subject){.uid = account}, anonymous_subject_texts, &number) <
-            0 ||
+        subjects_add(&plot->share.subjects, &(Subject){.uid = account}, texts, &number) < 0 ||
         idmap_put(&harvest->plots, account, plot) < 0)
         return NULL;
     return TAKE_PTR(plot);
 }
 
-static int add_subject(Plot *plot, const Stack *stack, const Provenance *provenance, uint32_t *ret) {
+static int add_subject(Plot *plot, const ProfileTask *task, const Provenance *provenance, uint32_t *ret) {
     char ancestors[TAP_ANCESTORS_MAX * PID_TEXT_MAX_BYTES + 2] = " ", *at = ancestors + 1;
-    const char *texts[] = {stack->process_comm, stack->thread_comm, stack->unit, stack->cgroup, ancestors};
+    const char *texts[] = {task->process_comm, task->thread_comm, task->unit, task->cgroup, ancestors};
     Subject subject = {
-        provenance->process->start_ns, *provenance->identity, stack->pid, stack->tid, stack->uid, {}};
+        provenance->process->start_ns, *provenance->identity, task->pid, task->tid, task->uid, {}};
 
     subject.identity.cgroup_id = 0;
     for (size_t i = 0; i < provenance->n_ancestors; i++)
@@ -71,11 +70,7 @@ int harvest_add(Harvest *harvest, const Stack *stack, const Provenance *provenan
         identity_account(identity->flags & IDENTITY_KNOWN ? identity : &provenance->process->identity);
     Plot *plot = idmap_get(&harvest->plots, account) ?: plot_new(harvest, account);
     Stack numbered = {.time_ns = stack->time_ns,
-                      .pid = stack->cpu,
-                      .process_comm = "",
-                      .thread_comm = "",
-                      .unit = "",
-                      .cgroup = "",
+                      .task = {stack->cpu, 0, 0, "", "", "", ""},
                       .frames = stack->frames,
                       .n_frames = stack->n_frames,
                       .truncation = stack->truncation,
@@ -85,7 +80,8 @@ int harvest_add(Harvest *harvest, const Stack *stack, const Provenance *provenan
         return -ENOMEM;
 
     Tally *tally = plot->tally;
-    if (tally->size_bytes < tally->limit_bytes && add_subject(plot, stack, provenance, &numbered.tid) < 0)
+    if (tally->size_bytes < tally->limit_bytes &&
+        add_subject(plot, &stack->task, provenance, &numbered.task.tid) < 0)
         return -ENOMEM;
 
     int r = tally_add(tally, &numbered);
@@ -129,7 +125,6 @@ bool harvest_hurry(Harvest *harvest) {
 }
 
 bool harvest_cut(Harvest *harvest) {
-    struct timeval patience = timeval_from_ns(NAMES_PATIENCE_NS);
     struct event_base *loop = harvest->sessions->loop;
 
     harvest->n_naming = harvest->plots.n + 1;
@@ -147,5 +142,6 @@ bool harvest_cut(Harvest *harvest) {
         return true;
 
     harvest->patience = evtimer_new(loop, on_impatience, harvest);
-    return (!harvest->patience || evtimer_add(harvest->patience, &patience) < 0) && harvest_hurry(harvest);
+    return (!harvest->patience || timer_arm(harvest->patience, NAMES_PATIENCE_NS) < 0) &&
+           harvest_hurry(harvest);
 }

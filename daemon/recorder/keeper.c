@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "base/timer.h"
 #include "daemon/recorder/keeper.h"
 
 struct Keeper {
@@ -136,8 +137,7 @@ void keeper_free(Keeper *keeper) {
         pthread_join(keeper->thread, NULL);
         on_finished(-1, 0, keeper);
     }
-    if (keeper->readable)
-        event_free(keeper->readable);
+    event_drop(&keeper->readable);
     closep(&keeper->finished_fd);
     free(keeper->directory);
     free(keeper);

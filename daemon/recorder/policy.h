@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 void policy_encode(const Config *config, Buffer *bytes);
 /* Yields a Config with only those settings, and no AdminGroup. Fails with -EBADMSG or -ENOMEM. */

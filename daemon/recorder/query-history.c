@@ -86,7 +86,7 @@ static int begin(Query *query) {
     uint32_t other;
 
     choose_steps(history);
-    return add_series(history, anonymous_subject_texts[SUBJECT_PROCESS_COMM], 0, &other);
+    return add_series(history, PROFILE_OTHER_COMM, 0, &other);
 }
 
 static uint32_t step_of(const History *history, const Slice *slice) {

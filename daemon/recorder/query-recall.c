@@ -39,28 +39,22 @@ static bool is_coarse(const Recall *recall) {
     return recall->size_bytes >= recall->query.memory_bytes / 4 * 3;
 }
 
-static int add_thread(Profile *profile, ProfileProcess process, uint32_t tid,
-                      const char *const texts[SUBJECT_TEXT_COUNT], uint32_t *ret) {
-    ProfileThread thread = {.tid = tid};
-
-    if (profile_add_string(profile, texts[SUBJECT_PROCESS_COMM], &process.comm) < 0 ||
-        profile_add_string(profile, texts[SUBJECT_UNIT], &process.unit) < 0 ||
-        profile_add_string(profile, texts[SUBJECT_CGROUP], &process.cgroup) < 0 ||
-        profile_add_string(profile, texts[SUBJECT_THREAD_COMM], &thread.comm) < 0 ||
-        profile_add_process(profile, &process, &thread.process) < 0)
-        return -ENOMEM;
-    return profile_add_thread(profile, &thread, ret);
-}
-
 static int find_thread(const Query *query, const Hit *hit, uint32_t *ret) {
-    ProfileProcess process = {.pid = hit->subject->pid, .uid = hit->subject->uid};
+    const Subject *subject = hit->subject;
     const char *texts[SUBJECT_TEXT_COUNT];
-    uint32_t tid = hit->subject->tid;
 
     if (!*hit->memo) {
-        viewer_translate(query->reader.viewer, &hit->subject->identity, &process.pid, &tid);
-        subject_texts(&query->volume.subjects, hit->subject, texts);
-        if (add_thread(query->profile, process, tid, texts, hit->memo) < 0)
+        subject_texts(&query->volume.subjects, subject, texts);
+
+        ProfileTask task = {subject->pid,
+                            subject->tid,
+                            subject->uid,
+                            texts[SUBJECT_PROCESS_COMM],
+                            texts[SUBJECT_THREAD_COMM],
+                            texts[SUBJECT_UNIT],
+                            texts[SUBJECT_CGROUP]};
+        viewer_translate(query->reader.viewer, &subject->identity, &task.pid, &task.tid);
+        if (profile_add_task(query->profile, &task, hit->memo) < 0)
             return -ENOMEM;
         ++*hit->memo;
     }
@@ -133,7 +127,7 @@ static int count(Query *query, const Hit *hit) {
         recall->size_bytes = profile_size_bytes(query->profile);
     if (recall->size_bytes >= query->memory_bytes) {
         stack = (ProfileStack){.node = PROFILE_NONE, .truncation = TRUNCATION_MEMORY, .count = stack.count};
-        r = add_thread(query->profile, (ProfileProcess){}, 0, anonymous_subject_texts, &stack.thread);
+        r = profile_add_task(query->profile, &profile_other_task, &stack.thread);
     } else if ((r = find_thread(query, hit, &stack.thread)) >= 0)
         r = find_node(recall, hit, &stack);
     return r < 0 || profile_add_stack(query->profile, &stack, &number) < 0 ? -ENOMEM : 0;

@@ -1,10 +1,11 @@
 #include "daemon/recorder/recorder.h"
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "daemon/recorder/harvest.h"
 #include "daemon/recorder/policy.h"
 #include "daemon/recorder/writer.h"
+#include "daemon/session/wanted.h"
 
 /* Queries cause at most one write in this time. */
 #define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
@@ -52,12 +53,6 @@ struct Recorder {
 };
 
 DEFINE_CLEANUP(Recorder *, recorder_free);
-
-static void arm(struct event *timer, uint64_t delay_ns) {
-    struct timeval delay = timeval_from_ns(delay_ns);
-
-    evtimer_add(timer, &delay);
-}
 
 static void load_free(Load *load) {
     batch_deinit(&load->harvest.batch);
@@ -141,7 +136,7 @@ static void measure(Load *load, const Load *next) {
     uint64_t awake_us = (monotonic_ns() - load->start_ns) / NS_PER_US,
              passed_us = next ? next->harvest.batch.start_us - batch->start_us : UINT64_MAX;
 
-    batch->duration_us = passed_us < awake_us + NS_PER_SEC / NS_PER_US ? passed_us : awake_us;
+    batch->duration_us = passed_us < awake_us + US_PER_SEC ? passed_us : awake_us;
 }
 
 static bool have_same_policy(const Load *load, const Load *other) {
@@ -206,7 +201,7 @@ static void stop_sampling(Recorder *recorder) {
         return;
     recorder->frequency = 0;
     recorder->tap.lanes = 0;
-    sessions_set_tapped_lanes(recorder->sessions, 0);
+    wanted_set_tapped_lanes(recorder->sessions, 0);
     collector_release_lane(recorder->sessions->collector, recorder->lane);
 }
 
@@ -218,7 +213,7 @@ static int start_sampling(Recorder *recorder, uint32_t frequency) {
     recorder->frequency = frequency;
     recorder->lane = (unsigned)lane;
     recorder->tap.lanes = UINT64_C(1) << lane;
-    sessions_set_tapped_lanes(recorder->sessions, recorder->tap.lanes);
+    wanted_set_tapped_lanes(recorder->sessions, recorder->tap.lanes);
     return 0;
 }
 
@@ -275,8 +270,8 @@ static void next_slice(Recorder *recorder) {
     if (recorder->closing || (!recorder->keeper && !config->recorder_frequency))
         evtimer_del(recorder->slice_timer);
     else
-        arm(recorder->slice_timer,
-            config->recorder_frequency ? time_to_next_slice_ns(config->slice_ns) : IDLE_INTERVAL_NS);
+        timer_arm(recorder->slice_timer,
+                  config->recorder_frequency ? time_to_next_slice_ns(config->slice_ns) : IDLE_INTERVAL_NS);
 }
 
 static void on_slice_timer(int fd, short what, void *userdata) {
@@ -296,7 +291,7 @@ static void on_flush_timer(int fd, short what, void *userdata) {
 
     if (pipeline_owes_tap(recorder->pipeline, 0, recorder->flush_asked_ns) &&
         now_ns < recorder->flush_deadline_ns)
-        arm(recorder->flush_timer, FLUSH_POLL_NS);
+        timer_arm(recorder->flush_timer, FLUSH_POLL_NS);
     else if (recorder->closing)
         next_slice(recorder);
     else {
@@ -312,7 +307,7 @@ static void request_flush(Recorder *recorder) {
     if (evtimer_pending(recorder->flush_timer, NULL) && !recorder->closing)
         return;
     recorder->flush_deadline_ns = now_ns + (recorder->closing ? CLOSE_PATIENCE_NS : FLUSH_PATIENCE_NS);
-    arm(recorder->flush_timer, recorder->closing ? 0 : MAX(recorder->flush_allowed_ns, now_ns) - now_ns);
+    timer_arm_at(recorder->flush_timer, recorder->closing ? 0 : recorder->flush_allowed_ns);
 }
 
 bool recorder_flush(Recorder *recorder, uint64_t until_us, Waiter *waiter) {
@@ -401,10 +396,8 @@ void recorder_free(Recorder *recorder) {
     keeper_free(recorder->keeper);
 
     recorder->pipeline->tap = NULL;
-    if (recorder->slice_timer)
-        event_free(recorder->slice_timer);
-    if (recorder->flush_timer)
-        event_free(recorder->flush_timer);
+    event_drop(&recorder->slice_timer);
+    event_drop(&recorder->flush_timer);
     free(recorder->directory);
     free(recorder);
 }

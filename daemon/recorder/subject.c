@@ -2,8 +2,6 @@
 
 static_assert(sizeof(Subject) == offsetof(Subject, texts) + sizeof(((Subject *)0)->texts), "has padding");
 
-const char *const anonymous_subject_texts[SUBJECT_TEXT_COUNT] = {"[other]", "[other]", "", "", ""};
-
 void subjects_deinit(Subjects *subjects) {
     string_table_deinit(&subjects->strings);
     vec_deinit(&subjects->rows);

@@ -30,9 +30,6 @@ typedef struct Subjects {
     Index index;
 } Subjects;
 
-/* For samples that are counted without their task, for lack of memory. */
-extern const char *const anonymous_subject_texts[SUBJECT_TEXT_COUNT];
-
 void subjects_deinit(Subjects *subjects);
 size_t subjects_size_bytes(const Subjects *subjects);
 

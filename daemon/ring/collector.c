@@ -1,6 +1,6 @@
 #include "daemon/ring/collector.h"
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 
 /* A sample ring has this much room for each Hz. A perf sample always takes 64 KiB, however small its stack.
  */
@@ -81,8 +81,7 @@ static uint64_t tick_ns(const Collector *collector, uint64_t total_hz) {
 static int apply_lanes(Collector *collector) {
     Trigger triggers[LANES_MAX], none[LANES_MAX] = {};
     uint64_t total_hz = collector_total_frequency(collector, (Trigger){});
-    struct timeval interval = timeval_from_ns(tick_ns(collector, total_hz));
-    int result = event_add(collector->tick, &interval) < 0 ? -ENOMEM : 0;
+    int result = timer_arm(collector->tick, tick_ns(collector, total_hz));
 
     for (unsigned lane = 0; lane < LANES_MAX; lane++)
         triggers[lane] = collector->lanes[lane].trigger;
@@ -266,8 +265,7 @@ void collector_free(Collector *collector) {
     if (!collector)
         return;
     hotplug_free(collector->hotplug);
-    if (collector->tick)
-        event_free(collector->tick);
+    event_drop(&collector->tick);
     IDMAP_FOREACH(Cpu, cpu, &collector->cpus)
         cpu_free(cpu);
     idmap_deinit(&collector->cpus);

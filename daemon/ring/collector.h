@@ -4,7 +4,7 @@
  * followed as they go and come; one that ran unwatched for a moment is a gap in the model. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/ring/cpu.h"
 #include "daemon/ring/hotplug.h"
 

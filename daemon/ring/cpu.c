@@ -1,5 +1,6 @@
 #include <sys/ioctl.h>
 
+#include "base/timer.h"
 #include "daemon/ring/cpu.h"
 
 #define MODEL_RING_BYTES (256 * KIB)
@@ -39,8 +40,7 @@ static void on_readable(int fd, short what, void *userdata) {
 }
 
 static void feed_close(Cpu *cpu, Feed *feed) {
-    if (feed->readable)
-        event_free(feed->readable);
+    event_drop(&feed->readable);
     merge_remove(cpu->context->merge, feed->ring);
     ring_free(feed->ring);
     *feed = (Feed){};

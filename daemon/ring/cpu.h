@@ -23,7 +23,8 @@ int cpu_new(const CpuContext *context, uint32_t number, Cpu **ret);
 void cpu_free(Cpu *cpu);
 
 /* Makes the CPU sample these, one for each lane. The ring takes the given size if locked memory allows, and
- * goes with the last timer. What was written before the change is drained. */
+ * goes with the last timer. A ring that is replaced is drained; before a timer goes, the caller must drain.
+ */
 int cpu_set_timers(Cpu *cpu, const Trigger triggers[LANES_MAX], size_t ring_bytes);
 
 uint32_t cpu_number(const Cpu *cpu);

@@ -3,10 +3,10 @@
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/parse.h"
+#include "base/timer.h"
 #include "daemon/ring/hotplug.h"
 
 #define POLL_INTERVAL_NS (5 * NS_PER_SEC)
@@ -89,14 +89,13 @@ static void on_poll(int fd, short what, void *userdata) {
 
 int hotplug_new(struct event_base *loop, HotplugHandler *handler, void *userdata, Hotplug **ret) {
     _cleanup_(hotplug_freep) Hotplug *hotplug = calloc(1, sizeof(*hotplug));
-    struct timeval interval = timeval_from_ns(POLL_INTERVAL_NS);
 
     if (!hotplug)
         return -ENOMEM;
     *hotplug = (Hotplug){handler, userdata, open_uevents(), .suspended_ns = suspended_ns()};
 
-    hotplug->poll = event_new(loop, -1, EV_PERSIST, on_poll, hotplug);
-    if (!hotplug->poll || event_add(hotplug->poll, &interval) < 0)
+    hotplug->poll = ticker_new(loop, POLL_INTERVAL_NS, on_poll, hotplug);
+    if (!hotplug->poll)
         return -ENOMEM;
 
     if (hotplug->fd < 0)
@@ -113,10 +112,8 @@ int hotplug_new(struct event_base *loop, HotplugHandler *handler, void *userdata
 void hotplug_free(Hotplug *hotplug) {
     if (!hotplug)
         return;
-    if (hotplug->readable)
-        event_free(hotplug->readable);
-    if (hotplug->poll)
-        event_free(hotplug->poll);
+    event_drop(&hotplug->readable);
+    event_drop(&hotplug->poll);
     closep(&hotplug->fd);
     free(hotplug);
 }

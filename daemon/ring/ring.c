@@ -1,9 +1,10 @@
 #include <sys/mman.h>
 
+#include "base/prefetch.h"
 #include "daemon/ring/ring.h"
 
-#define CACHE_LINE_BYTES 64
-#define PREFETCH_BYTES (8 * KIB)
+/* Enough for a sample's head. */
+#define PREFETCHED_LINES 10
 
 int ring_new(RingKind kind, uint32_t cpu, int fd, size_t size_bytes, Ring **ret) {
     _cleanup_(freep) Ring *ring = calloc(1, sizeof(*ring));
@@ -16,7 +17,7 @@ int ring_new(RingKind kind, uint32_t cpu, int fd, size_t size_bytes, Ring **ret)
     if (memory == MAP_FAILED)
         return -errno;
 
-    *ring = (Ring){kind, cpu, fd, (void *)memory, memory + page_bytes, size_bytes, 0, 0};
+    *ring = (Ring){kind, cpu, fd, (void *)memory, memory + page_bytes, .size_bytes = size_bytes};
     *ret = TAKE_PTR(ring);
     return 0;
 }
@@ -33,15 +34,25 @@ void ring_refresh(Ring *ring) {
     ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
 }
 
-/* The bytes have long left the cache, and a walk reads them one dependent word after the other. */
-static void prefetch(const Ring *ring, uint64_t from, uint64_t to) {
-    for (; from < MIN(to, ring->head); from += CACHE_LINE_BYTES)
-        __builtin_prefetch(ring->data + (from & (ring->size_bytes - 1)), 0, 2);
+static const uint8_t *bytes_at(const Ring *ring, uint64_t position) {
+    return ring->data + (position & (ring->size_bytes - 1));
+}
+
+/* The bytes have long left the cache. Each record's size leads to the next, so this keeps a few ahead. */
+static void prefetch_records(Ring *ring) {
+    struct perf_event_header header;
+
+    for (int i = 0; i < 2 && ring->ahead < ring->head && ring->ahead - ring->tail < 32768; i++) {
+        memcpy(&header, bytes_at(ring, ring->ahead), sizeof(header));
+        ring->ahead += header.size;
+        prefetch_lines((uintptr_t)bytes_at(ring, ring->ahead), PREFETCHED_LINES);
+    }
 }
 
 void ring_consume(Ring *ring, uint64_t position) {
-    prefetch(ring, MAX(ring->tail + PREFETCH_BYTES, position), position + PREFETCH_BYTES);
+    ring->ahead = position < ring->tail ? position : MAX(ring->ahead, position);
     ring->tail = position;
+    prefetch_records(ring);
     __atomic_store_n(&ring->page->data_tail, position, __ATOMIC_RELEASE);
 }
 

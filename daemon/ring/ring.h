@@ -21,6 +21,7 @@ typedef struct Ring {
     const uint8_t *data;
     size_t size_bytes;   /* a power of two */
     uint64_t head, tail; /* the head is as of the last ring_refresh() */
+    uint64_t ahead;      /* the last record that was prefetched */
 } Ring;
 
 typedef struct RawRecord {
@@ -31,7 +32,6 @@ typedef struct RawRecord {
 /* Takes over the event's descriptor on success. */
 int ring_new(RingKind kind, uint32_t cpu, int fd, size_t size_bytes, Ring **ret);
 void ring_free(Ring *ring);
-DEFINE_CLEANUP(Ring *, ring_free);
 
 void ring_refresh(Ring *ring);
 /* Gives everything before the position back to the kernel. */

@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/fd-reserve.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/pace.h"
 #include "proto/varlink.h"
@@ -127,7 +127,9 @@ void call_check_client(Call *call) {
     struct pollfd socket = {.fd = bufferevent_getfd(call->connection->stream)};
 
     if (poll(&socket, 1, 0) > 0) {
-        call->connection->broken = true;
+        /* A task whose last reply has left must still hear of that. */
+        call->connection->closing = true;
+        call->connection->broken |= !call->connection->identified;
         schedule(call->connection);
     }
 }
@@ -298,17 +300,6 @@ static void on_stream_event(struct bufferevent *stream, short what, void *userda
     schedule(connection);
 }
 
-static void on_identified(Caller *caller, int status) {
-    Connection *connection = CONTAINER_OF(caller, Connection, caller);
-
-    if (status < 0)
-        refuse(&connection->refusal, "NotPermitted",
-               "profd cannot tell who is calling: %s. Try again, from its pid namespace or one below.",
-               strerror(-status));
-    connection->identified = true;
-    schedule(connection);
-}
-
 /* The refusal is sent at once, since waiting for the call would take the very descriptor that is refused. */
 static int charge_connection(Connection *connection) {
     Connections *connections = connection->connections;
@@ -318,14 +309,14 @@ static int charge_connection(Connection *connection) {
 
     connections->quota.user_limit = config->user_connections;
     connections->quota.total_limit = viewer->uid == 0 ? UINT64_MAX : config->connections;
-    connection->charge = charge_of(&connections->quota, viewer->uid);
+    connection->charge = charge_of(&connections->quota, viewer->account);
 
     int r = charge_set(&connection->charge, 1);
     if (r < 0)
         refuse_at_limit(&refusal, r == -EDQUOT ? "MaxUserConnections" : "MaxConnections",
                         "%s as many connections to profd as allowed: close some, or try later",
                         r == -EDQUOT ? "You have" : "The host has");
-    else if (quota_used_by(&connections->quota, viewer->uid) > USER_CONNECTIONS_ASSURED &&
+    else if (quota_used_by(&connections->quota, viewer->account) > USER_CONNECTIONS_ASSURED &&
              fd_is_in_reserve(bufferevent_getfd(connection->stream))) {
         r = refuse(&refusal, "LimitReached",
                    "profd is nearly out of file descriptors. Close some connections, or try later.");
@@ -340,6 +331,32 @@ static int charge_connection(Connection *connection) {
     (void)channel_send(bufferevent_getfd(connection->stream), evbuffer_pullup(output, -1),
                        evbuffer_get_length(output), NULL);
     return r;
+}
+
+/* Until the caller is identified, its uid stands in for its account. */
+static int move_to_account(Connection *connection) {
+    Connections *connections = connection->connections;
+
+    charge_deinit(&connection->charge);
+    turn_leave(&connection->step);
+
+    int r = turn_join(&connection->step, connections->profiler->loop, &connections->paces,
+                      connection->caller.viewer->account);
+    return r < 0 ? r : charge_connection(connection);
+}
+
+static void on_identified(Caller *caller, int status) {
+    Connection *connection = CONTAINER_OF(caller, Connection, caller);
+
+    if (status < 0)
+        refuse(&connection->refusal, "NotPermitted",
+               "profd cannot tell who is calling: %s. Try again, from its pid namespace or one below.",
+               strerror(-status));
+    connection->identified = true;
+    if (caller->viewer->account != caller->viewer->uid && move_to_account(connection) < 0)
+        connection_free(connection);
+    else
+        schedule(connection);
 }
 
 int connection_new(Connections *connections, int fd) {

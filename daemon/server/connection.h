@@ -1,11 +1,11 @@
-/* One client. Its calls are answered one at a time, in order, and nothing more is read or produced for it
- * while it has not taken what was sent. So a connection holds at most one call and about one reply. */
+/* One client. Its calls are answered one at a time, in order, and none is begun or continued while it has not
+ * taken what was sent. So a connection holds about one largest call's worth of input, and about one reply. */
 #pragma once
 
 #include <event2/bufferevent.h>
 
 #include "base/gate.h"
-#include "daemon/profiler.h"
+#include "daemon/profiler/profiler.h"
 #include "daemon/server/caller.h"
 #include "proto/json.h"
 

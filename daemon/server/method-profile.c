@@ -1,5 +1,5 @@
 /* Dump and Stop: send a profile, a chunk whenever the client has taken the last. */
-#include "base/clock.h"
+#include "base/timer.h"
 #include "daemon/server/methods.h"
 #include "daemon/session/report.h"
 #include "proto/profile-wire.h"
@@ -21,8 +21,7 @@ typedef struct Delivery {
 static void delivery_free(Task *task) {
     Delivery *delivery = CONTAINER_OF(task, Delivery, task);
 
-    if (delivery->impatience)
-        event_free(delivery->impatience);
+    event_drop(&delivery->impatience);
     report_deinit(&delivery->report);
     profile_free(delivery->profile);
     session_unref(delivery->session);
@@ -94,13 +93,10 @@ static void on_impatience(int fd, short what, void *userdata) {
 }
 
 static void limit_waiting(Delivery *delivery, uint64_t patience_us) {
-    struct timeval interval =
-        timeval_from_ns(MIN(MAX(patience_us, PATIENCE_MIN_US), NS_PER_DAY / NS_PER_US) * NS_PER_US);
+    uint64_t interval_ns = MIN(MAX(patience_us, PATIENCE_MIN_US), NS_PER_DAY / NS_PER_US) * NS_PER_US;
 
     /* Without memory for this, the reply only takes longer. */
-    delivery->impatience = event_new(delivery->call->profiler->loop, -1, EV_PERSIST, on_impatience, delivery);
-    if (delivery->impatience)
-        event_add(delivery->impatience, &interval);
+    delivery->impatience = ticker_new(delivery->call->profiler->loop, interval_ns, on_impatience, delivery);
 }
 
 static void deliver(Call *call, Session *session, bool discards) {

@@ -1,5 +1,5 @@
 /* List, Wait and Discard. */
-#include "base/clock.h"
+#include "base/timer.h"
 #include "daemon/server/methods.h"
 
 #define PROGRESS_INTERVAL_NS (500 * NS_PER_MS)
@@ -53,8 +53,7 @@ static void wait_free(Task *task) {
     Wait *wait = CONTAINER_OF(task, Wait, task);
 
     waiter_cancel(&wait->ended);
-    if (wait->tick)
-        event_free(wait->tick);
+    event_drop(&wait->tick);
     session_unref(wait->session);
     free(wait);
 }
@@ -87,7 +86,6 @@ static void on_tick(int fd, short what, void *userdata) {
 }
 
 void method_wait(Call *call) {
-    struct timeval interval = timeval_from_ns(PROGRESS_INTERVAL_NS);
     Session *session = call_find_session(call);
     if (!session)
         return;
@@ -99,11 +97,11 @@ void method_wait(Call *call) {
                        session_ref(session),
                        .ended.wake = on_ended,
                        .drained = true};
-        wait->tick = event_new(call->profiler->loop, -1, EV_PERSIST, on_tick, wait);
+        wait->tick = ticker_new(call->profiler->loop, PROGRESS_INTERVAL_NS, on_tick, wait);
         call->task = &wait->task;
     }
 
-    if (!wait || !wait->tick || event_add(wait->tick, &interval) < 0)
+    if (!wait || !wait->tick)
         call_fail_errno(call, -ENOMEM);
     else if (session->ended)
         wait_finish(&wait->task);

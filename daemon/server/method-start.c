@@ -47,7 +47,7 @@ static bool names_tasks(const Launch *launch) {
 static int read_name(const char *name, Launch *launch) {
     size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:@+");
 
-    if (name[size] || size > SESSION_NAME_MAX || *name == '-' || (size && strspn(name, "0123456789") == size))
+    if (name[size] || size > SESSION_NAME_MAX || *name == '-' || (size && strspn(name, DIGITS) == size))
         return refuse(
             &launch->refusal, "OutOfRange",
             "A session's name has up to %d letters, digits and ._-:@+ and is not a number. Choose another.",

@@ -67,7 +67,7 @@ static json_object *losses_to_json(const Profiler *profiler, const PoolUsage *he
 }
 
 static uint64_t timeval_to_us(struct timeval time) {
-    return (uint64_t)time.tv_sec * (NS_PER_SEC / NS_PER_US) + (uint64_t)time.tv_usec;
+    return (uint64_t)time.tv_sec * US_PER_SEC + (uint64_t)time.tv_usec;
 }
 
 static json_object *cost_to_json(const PoolUsage *helpers) {

@@ -1,5 +1,5 @@
 #include "daemon/server/pace.h"
-#include "base/clock.h"
+#include "base/timer.h"
 
 /* A user who has been quiet may use this much without a rest. */
 #define BURST_NS (50 * NS_PER_MS)
@@ -17,19 +17,11 @@ static void pace_unref(Pace *pace) {
     if (!pace || --pace->n_refs)
         return;
     idmap_remove(pace->paces, pace->user);
-    if (pace->timer)
-        event_free(pace->timer);
+    event_drop(&pace->timer);
     free(pace);
 }
 
 DEFINE_CLEANUP(Pace *, pace_unref);
-
-/* Even a timer that is due at once fires only after the next poll. */
-static void arm(Pace *pace) {
-    struct timeval delay = timeval_from_ns(pace->rested_ns - MIN(pace->rested_ns, monotonic_ns()));
-
-    evtimer_add(pace->timer, &delay);
-}
 
 static void on_timer(int fd, short what, void *userdata) {
     _cleanup_(pace_unrefp) Pace *pace = userdata;
@@ -46,7 +38,7 @@ static void on_timer(int fd, short what, void *userdata) {
     pace->rested_ns =
         MAX(pace->rested_ns, start_ns - MIN(start_ns, 2 * BURST_NS)) + 2 * (monotonic_ns() - start_ns);
     if (pace->line.n)
-        arm(pace);
+        timer_arm_at(pace->timer, pace->rested_ns);
 }
 
 int turn_join(Turn *turn, struct event_base *loop, IdMap *paces, uint32_t user) {
@@ -81,5 +73,5 @@ void turn_request(Turn *turn) {
         return;
     list_append(&pace->line, &turn->link);
     if (pace->line.n == 1)
-        arm(pace);
+        timer_arm_at(pace->timer, pace->rested_ns);
 }

@@ -1,10 +1,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "daemon/server/methods.h"
 #include "daemon/server/server.h"
 #include "proto/varlink.h"
@@ -22,12 +22,6 @@ struct Server {
     uint64_t shutdown_deadline_ns;
 };
 
-static void arm(Server *server, uint64_t delay_ns) {
-    struct timeval delay = timeval_from_ns(delay_ns);
-
-    evtimer_add(server->timer, &delay);
-}
-
 static void on_acceptable(int fd, short what, void *userdata) {
     Server *server = userdata;
     int client_fd = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -36,7 +30,7 @@ static void on_acceptable(int fd, short what, void *userdata) {
         (void)connection_new(&server->connections, client_fd);
     else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         event_del(server->acceptable);
-        arm(server, ACCEPT_PAUSE_NS);
+        timer_arm(server->timer, ACCEPT_PAUSE_NS);
     }
 }
 
@@ -49,7 +43,7 @@ static void on_timer(int fd, short what, void *userdata) {
     else if ((connections_are_busy(&server->connections) || sessions_are_freezing(&profiler->sessions) ||
               recorder_is_busy(profiler->recorder)) &&
              monotonic_ns() < server->shutdown_deadline_ns)
-        arm(server, SHUTDOWN_POLL_NS);
+        timer_arm(server->timer, SHUTDOWN_POLL_NS);
     else
         event_base_loopbreak(profiler->loop);
 }
@@ -61,7 +55,7 @@ void server_shut_down(Server *server) {
     event_del(server->acceptable);
     sessions_close(&server->connections.profiler->sessions);
     recorder_close(server->connections.profiler->recorder);
-    arm(server, 0);
+    timer_arm(server->timer, 0);
 }
 
 static int remove_if_stale(const struct sockaddr_un *address) {
@@ -129,10 +123,8 @@ void server_free(Server *server) {
     if (!server)
         return;
     connections_deinit(&server->connections);
-    if (server->acceptable)
-        event_free(server->acceptable);
-    if (server->timer)
-        event_free(server->timer);
+    event_drop(&server->acceptable);
+    event_drop(&server->timer);
     if (server->bound_path)
         unlink(server->bound_path);
     free(server->bound_path);

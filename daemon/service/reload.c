@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 
 #include "base/log.h"
+#include "base/timer.h"
 #include "daemon/service/reload.h"
 
 struct Reload {
@@ -76,8 +77,7 @@ int reload_new(struct event_base *loop, const char *path, ReloadCallback *callba
 void reload_free(Reload *reload) {
     if (!reload)
         return;
-    if (reload->done)
-        event_free(reload->done);
+    event_drop(&reload->done);
 
     /* The process is about to end, and must not wait for a name service to do so. The thread keeps the rest.
      */

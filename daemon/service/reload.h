@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 typedef struct Reload Reload;
 

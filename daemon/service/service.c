@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "daemon/server/server.h"
 #include "daemon/service/privileges.h"
 #include "daemon/service/reload.h"
@@ -38,8 +38,7 @@ static void service_deinit(Service *service) {
     ARRAY_FOREACH(signal, service->signals)
         if (*signal)
             event_free(*signal);
-    if (service->heartbeat)
-        event_free(service->heartbeat);
+    event_drop(&service->heartbeat);
     trimmer_free(service->trimmer);
     reload_free(service->reload);
     server_free(service->server);
@@ -108,11 +107,11 @@ static int make_loop(Service *service) {
             return -ENOMEM;
     }
 
-    struct timeval interval = timeval_from_ns(
-        sd_watchdog_enabled(0, &watchdog_us) > 0 ? watchdog_us * NS_PER_US / 3 : STATUS_INTERVAL_NS);
-    service->heartbeat = event_new(service->loop, -1, EV_PERSIST, on_heartbeat, service);
+    uint64_t interval_ns =
+        sd_watchdog_enabled(0, &watchdog_us) > 0 ? watchdog_us * NS_PER_US / 3 : STATUS_INTERVAL_NS;
+    service->heartbeat = ticker_new(service->loop, interval_ns, on_heartbeat, service);
     service->trimmer = trimmer_new(service->loop);
-    if (!service->trimmer || !service->heartbeat || event_add(service->heartbeat, &interval) < 0)
+    if (!service->trimmer || !service->heartbeat)
         return -ENOMEM;
     return reload_new(service->loop, service->paths->config, on_reloaded, service, &service->reload);
 }

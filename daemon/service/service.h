@@ -1,7 +1,7 @@
 /* The daemon's life as a system service: start, signals, reload, and what systemd is told. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 typedef struct ServicePaths {
     const char *socket, *config, *state_dir;

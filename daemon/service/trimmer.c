@@ -1,8 +1,8 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
-#include "base/clock.h"
 #include "base/macro.h"
+#include "base/timer.h"
 #include "daemon/service/trimmer.h"
 
 #define INTERVAL_BUSY_NS NS_PER_SEC
@@ -22,12 +22,6 @@ struct Trimmer {
     uint64_t touched_bytes; /* as of the last trim */
     uint64_t cpu_ns;        /* as of the last look */
 };
-
-static int arm(Trimmer *trimmer, uint64_t delay_ns) {
-    struct timeval delay = timeval_from_ns(delay_ns);
-
-    return evtimer_add(trimmer->timer, &delay);
-}
 
 /* All the memory that has ever been faulted in. */
 static uint64_t touched_bytes(void) {
@@ -50,15 +44,15 @@ static void on_timer(int fd, short what, void *userdata) {
         trimmer->due_ns = is_busy ? now_ns : now_ns + UNTRIMMED_MAX_NS;
     }
     trimmer->cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    (void)arm(trimmer, MAX(is_busy ? INTERVAL_BUSY_NS : INTERVAL_CALM_NS,
-                           (trimmer->cpu_ns - start_ns) * INTERVAL_PER_COST));
+    (void)timer_arm(trimmer->timer, MAX(is_busy ? INTERVAL_BUSY_NS : INTERVAL_CALM_NS,
+                                        (trimmer->cpu_ns - start_ns) * INTERVAL_PER_COST));
 }
 
 Trimmer *trimmer_new(struct event_base *loop) {
     Trimmer *trimmer = calloc(1, sizeof(*trimmer));
 
-    if (trimmer &&
-        (!(trimmer->timer = evtimer_new(loop, on_timer, trimmer)) || arm(trimmer, INTERVAL_BUSY_NS) < 0))
+    if (trimmer && (!(trimmer->timer = evtimer_new(loop, on_timer, trimmer)) ||
+                    timer_arm(trimmer->timer, INTERVAL_BUSY_NS) < 0))
         trimmer_free(TAKE_PTR(trimmer));
     return trimmer;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/bpf/identity.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/model/cgroups.h"
 
 /* A caller, as the socket and /proc described it when it connected. */

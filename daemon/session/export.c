@@ -1,4 +1,5 @@
 #include "daemon/session/export.h"
+#include "base/timer.h"
 #include "daemon/session/facts.h"
 #include "daemon/symbol/lookup.h"
 #include "proto/profile-copy.h"
@@ -42,8 +43,7 @@ void export_cancel(Export **handle) {
     profile_free(export->profile);
     free(export->numbers);
     free(export->may_merge);
-    if (export->resume)
-        event_free(export->resume);
+    event_drop(&export->resume);
     free(export);
 }
 
@@ -201,7 +201,7 @@ static bool pause_for_others(Export *export) {
         return false;
     if (!export->resume)
         export->resume = evtimer_new(export->request.loop, on_resume, export);
-    return export->resume && evtimer_add(export->resume, &(struct timeval){}) == 0;
+    return export->resume && timer_arm(export->resume, 0) == 0;
 }
 
 static void finish(Export *export, int r) {

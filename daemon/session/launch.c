@@ -1,6 +1,6 @@
 #include "daemon/session/launch.h"
 #include "base/clock.h"
-
+#include "daemon/session/admission.h"
 #include "daemon/session/audit.h"
 
 void launch_deinit(Launch *launch) {
@@ -104,10 +104,12 @@ static void add_all_tasks(Waiter *waiter) {
     Launch *launch = CONTAINER_OF(waiter, Launch, waiter);
     Cursor tasks = cursor_of(launch->tasks.bytes, launch->tasks.size);
 
-    for (Cursor ahead = tasks; ahead.left;) {
+    /* Each is asked for once, since a look-up that has failed would be made anew. */
+    while (launch->n_asked_bytes + sizeof(TaskInfo) <= tasks.left) {
         TaskInfo task;
 
-        cursor_read(&ahead, &task, sizeof(task));
+        memcpy(&task, tasks.at + launch->n_asked_bytes, sizeof(task));
+        launch->n_asked_bytes += sizeof(task);
         if (!cgroups_find(launch->cgroups, task.identity.cgroup_id, task.tid, waiter))
             return;
     }

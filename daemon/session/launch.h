@@ -21,7 +21,8 @@ typedef struct Launch {
     StringVec warnings;
     Waiter waiter;
     Job *job;
-    Buffer tasks; /* a TaskInfo for each pid and tid */
+    Buffer tasks;         /* a TaskInfo for each pid and tid */
+    size_t n_asked_bytes; /* of those, whose cgroups have been asked for */
     Survey survey;
 } Launch;
 

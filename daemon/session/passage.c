@@ -162,13 +162,8 @@ static Stack stack_of(const Passage *passage, const Cgroup *cgroup, const Frame 
     return (Stack){
         .time_ns = passage->sighting.time_ns,
         .cpu = passage->cpu,
-        .pid = passage->sighting.process->pid,
-        .tid = passage->sighting.tid,
-        .uid = last_seen(passage)->uid,
-        .process_comm = process_comm(passage),
-        .thread_comm = thread_comm(passage),
-        .unit = cgroup->unit,
-        .cgroup = cgroup->path,
+        .task = {passage->sighting.process->pid, passage->sighting.tid, last_seen(passage)->uid,
+                 process_comm(passage), thread_comm(passage), cgroup->unit, cgroup->path},
         .frames = user_frames - n_kernel,
         .n_frames = n_kernel + (is_cut ? 0 : unwound.n_frames),
         .truncation = is_cut ? TRUNCATION_DEPTH : unwound.truncation,
@@ -188,7 +183,7 @@ static void count(const Passage *passage, Session *session, const Cgroup *cgroup
     }
 
     Stack stack = stack_of(passage, cgroup, user_frames, n_kernel, unwound);
-    viewer_translate(session->viewer, &passage->sample.identity, &stack.pid, &stack.tid);
+    viewer_translate(session->viewer, &passage->sample.identity, &stack.task.pid, &stack.task.tid);
     int number = tally_add(session->tally, &stack);
     if (number < 0) {
         session->n_lost++;
@@ -258,7 +253,6 @@ static bool advance(Passage *passage) {
         !read_kernel_frames(passage, user_frames))
         return false;
 
-    passage->pipeline->truncations[unwound.truncation]++;
     for (size_t i = 0; i < passage->n_takers; i++)
         if (passage->takers[i])
             count(passage, passage->takers[i], cgroup, user_frames, unwound);

@@ -43,7 +43,6 @@ typedef struct Pipeline {
     uint32_t ancestors[TAP_ANCESTORS_MAX];
 
     uint64_t losses[LOSS_CAUSE_COUNT], last_loss_ns;
-    uint64_t truncations[TRUNCATION_COUNT];
 } Pipeline;
 
 void pipeline_deinit(Pipeline *pipeline);

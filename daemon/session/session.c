@@ -1,5 +1,5 @@
 #include "daemon/session/session.h"
-#include "base/clock.h"
+#include "base/timer.h"
 
 int session_new(Viewer *viewer, Session **ret) {
     Session *session = malloc(sizeof(*session));
@@ -19,8 +19,7 @@ Session *session_ref(Session *session) {
 void session_unref(Session *session) {
     if (!session || --session->n_refs)
         return;
-    if (session->timer)
-        event_free(session->timer);
+    event_drop(&session->timer);
     attachment_release(&session->watch);
     idmap_deinit(&session->snapshot);
     tally_free(session->tally);

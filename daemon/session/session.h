@@ -67,7 +67,7 @@ typedef struct Session {
     size_t n_reports; /* those, and the ones that wait for names */
 
     /* See freeze.h. */
-    struct Report *freezing;
+    struct Freezing *freezing;
     Buffer frozen;
     uint64_t n_frozen_samples, n_frozen_truncated;
     bool saved; /* there is a file of it */

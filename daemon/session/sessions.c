@@ -1,9 +1,11 @@
 #include <inttypes.h>
 
-#include "base/clock.h"
+#include "base/timer.h"
+#include "daemon/session/admission.h"
 #include "daemon/session/audit.h"
 #include "daemon/session/freeze.h"
 #include "daemon/session/sessions.h"
+#include "daemon/session/wanted.h"
 
 /* How long the result of an ended session waits to be fetched. */
 #define RESULT_KEPT_NS NS_PER_DAY
@@ -14,73 +16,10 @@
 /* Long enough for a runtime to write its perf map, and for the session to be fetched in the ordinary way. */
 #define FREEZE_AFTER_NS NS_PER_MINUTE
 
-bool session_needs_every_task(const Session *session) {
-    const Config *config = session->sessions->config;
-
-    return viewer_is_admin(session->viewer, config) || session->viewer->uid == 0 ||
-           viewer_has_rules(session->viewer, config);
-}
-
-static void update_wanted_pid(Sessions *sessions, uint32_t pid) {
-    Wanted wanted = {};
-
-    LIST_FOREACH(Session, session, &sessions->running, running_link)
-        if (target_has_member(&session->target, pid)) {
-            wanted.lanes |= session->lanes;
-            wanted.children_lanes |= session->target.children ? session->lanes : 0;
-        }
-    if (sessions->collector->context.bpf)
-        bpf_program_set_wanted(sessions->collector->context.bpf, WANTED_PID(pid), wanted);
-}
-
-static void update_unfiltered(Sessions *sessions) {
-    uint64_t lanes = sessions->tapped_lanes;
-
-    LIST_FOREACH(Session, session, &sessions->running, running_link)
-        if (!session->target.has_family && session_needs_every_task(session))
-            lanes |= session->lanes;
-    if (sessions->collector->context.bpf)
-        bpf_program_set_unfiltered(sessions->collector->context.bpf, lanes);
-}
-
-void sessions_set_tapped_lanes(Sessions *sessions, uint64_t lanes) {
-    sessions->tapped_lanes = lanes;
-    update_unfiltered(sessions);
-}
-
-/* After a session has started or ended, or its family has changed. */
-static void update_wanted(Sessions *sessions, const Session *changed) {
-    BpfProgram *bpf = sessions->collector->context.bpf;
-    uint64_t user_lanes = 0;
-
-    if (!bpf)
-        return;
-
-    IDMAP_FOREACH(Member, member, &changed->target.members)
-        update_wanted_pid(sessions, member->pid);
-    update_unfiltered(sessions);
-
-    LIST_FOREACH(Session, session, &sessions->running, running_link)
-        if (!session->target.has_family && !session_needs_every_task(session) &&
-            session->viewer->uid == changed->viewer->uid)
-            user_lanes |= session->lanes;
-    bpf_program_set_wanted(bpf, WANTED_USER(changed->viewer->uid), (Wanted){.lanes = user_lanes});
-
-    /* Children that BPF had enlisted, but of which we had not yet heard when their session ended. */
-    if (sessions->running.n == 0)
-        bpf_program_clear_wanted(bpf);
-}
-
-static void arm(Session *session, uint64_t delay_ns) {
-    struct timeval delay = timeval_from_ns(delay_ns);
-
-    evtimer_add(session->timer, &delay);
-}
-
 static void arm_running(Session *session, uint64_t check_in_ns) {
     uint64_t now_ns = monotonic_ns(), left_ns = session->end_ns - MIN(now_ns, session->end_ns);
 
-    arm(session, session->target.has_family ? MIN(left_ns, check_in_ns) : left_ns);
+    timer_arm(session->timer, session->target.has_family ? MIN(left_ns, check_in_ns) : left_ns);
 }
 
 static void on_forked(void *userdata, const Process *parent, Process *child) {
@@ -92,7 +31,7 @@ static void on_forked(void *userdata, const Process *parent, Process *child) {
             joined |= target_add_member(&session->target, child, 0, 0) > 0;
     /* BPF has done so already, unless the parent was not yet wanted when it forked. */
     if (joined)
-        update_wanted_pid(sessions, child->pid);
+        wanted_update_pid(sessions, child->pid);
 }
 
 static void on_exited(void *userdata, const Process *process) {
@@ -114,7 +53,7 @@ static void on_forgotten(void *userdata, const Process *process) {
         target_forget(&session->target, process);
     }
     if (left)
-        update_wanted_pid(sessions, process->pid);
+        wanted_update_pid(sessions, process->pid);
 }
 
 const ModelHooks sessions_model_hooks = {on_forked, on_exited, on_forgotten};
@@ -125,7 +64,7 @@ static void on_census(Waiter *waiter) {
 
     LIST_FOREACH(Session, session, &sessions->running, running_link) {
         (void)target_adopt_descendants(&session->target, sessions->model);
-        update_wanted(sessions, session);
+        wanted_update(sessions, session);
     }
     waiter_wait(waiter, &sessions->scanner->census_waiters);
 }
@@ -135,7 +74,7 @@ void sessions_reconfigure(Sessions *sessions) {
     sessions->memory.user_limit = sessions->config->user_sessions_bytes;
     sessions->memory.total_limit = sessions->config->sessions_bytes;
     LIST_FOREACH(Session, session, &sessions->running, running_link)
-        update_wanted(sessions, session);
+        wanted_update(sessions, session);
 }
 
 static void on_timer(int fd, short what, void *userdata);
@@ -168,7 +107,7 @@ void sessions_init(Sessions *sessions) {
         if (adopt(sessions, *session) >= 0) {
             list_append(&sessions->all, &session_ref(*session)->link);
             (void)charge_set(&(*session)->memory, (*session)->frozen.size);
-            arm(*session, time_left_to_fetch_ns(*session));
+            timer_arm((*session)->timer, time_left_to_fetch_ns(*session));
         }
         session_unref(*session);
     }
@@ -193,13 +132,13 @@ void session_end(Session *session, const char *reason) {
     session->end_ns = MIN(session->end_ns, now_ns);
     session->ended = reason;
     list_remove(&sessions->running, &session->running_link);
-    update_wanted(sessions, session);
+    wanted_update(sessions, session);
     target_forget_family(&session->target);
     attachment_release(&session->watch);
     idmap_deinit(&session->snapshot);
     if (session->lanes)
         collector_release_lane(sessions->collector, (unsigned)__builtin_ctzll(session->lanes));
-    arm(session, FREEZE_AFTER_NS);
+    timer_arm(session->timer, FREEZE_AFTER_NS);
     audit_ended(session);
     waiters_wake(&session->end_waiters);
 }
@@ -249,7 +188,7 @@ static void on_timer(int fd, short what, void *userdata) {
         session_discard(session);
     else if (session->ended) {
         session_freeze(session);
-        arm(session, time_left_to_fetch_ns(session));
+        timer_arm(session->timer, time_left_to_fetch_ns(session));
     } else if (monotonic_ns() >= session->end_ns) {
         session->ended_early = !session->has_duration;
         session_end(session, session->has_duration ? "its duration has passed"
@@ -260,68 +199,8 @@ static void on_timer(int fd, short what, void *userdata) {
         arm_running(session, LIVENESS_INTERVAL_NS);
 }
 
-static bool is_own(const Sessions *sessions, const Viewer *viewer, const Session *session) {
+bool sessions_is_own(const Sessions *sessions, const Viewer *viewer, const Session *session) {
     return session->viewer->uid == viewer->uid && viewer_controls(viewer, sessions->config, session->viewer);
-}
-
-/* The sum of the distinct rates of the user's running sessions, with this one among them. */
-static uint64_t user_frequency_sum(const Sessions *sessions, const Session *session) {
-    Trigger trigger = session_trigger(session);
-    uint64_t sum = trigger_cost_hz(trigger), counted = 0;
-
-    LIST_FOREACH(Session, other, &sessions->running, running_link)
-        if (other->viewer->account == session->viewer->account &&
-            !trigger_equals(session_trigger(other), trigger) && !(counted & other->lanes)) {
-            sum += trigger_cost_hz(session_trigger(other));
-            counted |= other->lanes;
-        }
-    return sum;
-}
-
-static int admit_rate(Sessions *sessions, const Session *session, bool admin, Refusal *refusal) {
-    const Config *config = sessions->config;
-    uint64_t highest = admin ? config->frequency_sum : MIN(config->user_frequency, config->frequency_sum);
-
-    if (session->frequency < 1 || session->frequency > highest)
-        return refuse(refusal, "OutOfRange",
-                      "The frequency %u Hz is out of range: choose 1 to %" PRIu64 "%s.", session->frequency,
-                      highest, admin ? "" : " (MaxUserFrequency in profd.conf)");
-    if (!admin && user_frequency_sum(sessions, session) > config->user_frequency_sum)
-        return refuse_at_limit(refusal, "MaxUserFrequencySum",
-                               "Your sessions' frequencies may add up to %" PRIu64
-                               " Hz: choose a lower one, or stop a session",
-                               config->user_frequency_sum);
-    if (collector_total_frequency(sessions->collector, session_trigger(session)) >
-        config->frequency_sum + config->recorder_frequency)
-        return refuse_at_limit(
-            refusal, "MaxFrequencySum",
-            "The host is sampled as fast as allowed: choose a lower frequency, or try later");
-    return 0;
-}
-
-int sessions_admit(Sessions *sessions, const Session *session, uint64_t duration_ns, Refusal *refusal) {
-    const Config *config = sessions->config;
-    bool admin = viewer_is_admin(session->viewer, config);
-
-    if (sessions->closing)
-        return refuse(refusal, "Failed", "profd is shutting down. Try again when it is back.");
-    if (!admin && quota_used_by(&sessions->quota, session->viewer->account) >= config->user_sessions)
-        return refuse_at_limit(refusal, "MaxUserSessions",
-                               "You have %" PRIu64 " sessions, the most allowed: stop one first",
-                               config->user_sessions);
-    if (!admin && sessions->quota.total_used >= config->sessions)
-        return refuse_at_limit(refusal, "MaxSessions", "The host has as many sessions as allowed: try later");
-    if (!admin && duration_ns > config->session_lifetime_ns)
-        return refuse_at_limit(refusal, "MaxSessionTime",
-                               "A session can last %" PRIu64 " s at most: choose a shorter duration",
-                               config->session_lifetime_ns / NS_PER_SEC);
-
-    LIST_FOREACH(Session, other, &sessions->all, link)
-        if (*session->name && streq(other->name, session->name) && is_own(sessions, session->viewer, other))
-            return refuse(refusal, "NameInUse",
-                          "You already have a session named %s. Stop it, or choose another name.",
-                          session->name);
-    return admit_rate(sessions, session, admin, refusal);
 }
 
 static int acquire_lane(Sessions *sessions, Session *session, Refusal *refusal) {
@@ -360,7 +239,7 @@ int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, R
     if (r < 0) {
         list_remove(&sessions->running, &session->running_link);
         event_del(session->timer);
-        update_wanted(sessions, session);
+        wanted_update(sessions, session);
         return r;
     }
 
@@ -372,7 +251,7 @@ int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, R
     session->end_ns = session->start_ns + (duration_ns ?: sessions->config->session_lifetime_ns);
     snprintf(session->id, sizeof(session->id), "%" PRIu64, vault_next_id(sessions->vault));
     list_append(&sessions->all, &session_ref(session)->link);
-    update_wanted(sessions, session);
+    wanted_update(sessions, session);
     arm_running(session, LIVENESS_INTERVAL_NS);
     audit_started(session);
     return 0;
@@ -384,7 +263,8 @@ static Session *find_only(Sessions *sessions, const Viewer *viewer, Refusal *ref
 
     /* One that goes with its connection, as under `profctl record`, is not for others to pick by default. */
     LIST_FOREACH(Session, session, &sessions->all, link)
-        if (is_own(sessions, viewer, session) && (!session->attached_to || session->viewer == viewer)) {
+        if (sessions_is_own(sessions, viewer, session) &&
+            (!session->attached_to || session->viewer == viewer)) {
             found = session;
             n++;
         }
@@ -402,7 +282,7 @@ Session *sessions_find(Sessions *sessions, const Viewer *viewer, const char *id,
 
     LIST_FOREACH(Session, session, &sessions->all, link)
         if (streq(session->id, id) ? viewer_controls(viewer, sessions->config, session->viewer)
-                                   : streq(session->name, id) && is_own(sessions, viewer, session))
+                                   : streq(session->name, id) && sessions_is_own(sessions, viewer, session))
             return session;
 
     refuse(refusal, "NoSuchSession", "You have no session %.*s. 'profctl list' shows yours.",

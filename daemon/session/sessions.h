@@ -1,5 +1,4 @@
-/* All sessions, from start to discard. It keeps the timers, and what the BPF sampler wants, in line with
- * them. */
+/* All sessions, from start to discard. */
 #pragma once
 
 #include "daemon/model/scanner.h"
@@ -30,19 +29,14 @@ void sessions_init(Sessions *sessions);
 /* Saved sessions stay on disk. */
 void sessions_deinit(Sessions *sessions);
 void sessions_reconfigure(Sessions *sessions);
-/* Those on which every task is wanted, whatever the sessions want. */
-void sessions_set_tapped_lanes(Sessions *sessions, uint64_t lanes);
 
-/* Whether the viewer could start a session of this name at this rate and length. */
-int sessions_admit(Sessions *sessions, const Session *session, uint64_t duration_ns, Refusal *refusal);
 /* Starts a session whose target is set. A duration of 0 is as long as is allowed. */
 int sessions_start(Sessions *sessions, Session *session, uint64_t duration_ns, Refusal *refusal);
 
+/* The viewer's very own, rather than one that it may control. */
+bool sessions_is_own(const Sessions *sessions, const Viewer *viewer, const Session *session);
 /* By ID or name, or with "" the viewer's only one. Another's session is one that does not exist. */
 Session *sessions_find(Sessions *sessions, const Viewer *viewer, const char *id, Refusal *refusal);
-
-/* Otherwise, BPF can tell by the user whether a task is of any interest. */
-bool session_needs_every_task(const Session *session);
 
 /* Both may be repeated. The reason must be a static text. */
 void session_end(Session *session, const char *reason);

@@ -141,32 +141,19 @@ static int get_leaf(Tally *tally, const Stack *stack, size_t n_frames, bool may_
     return r < 0 ? r : INDEX_ADD(&tally->path_index, &tally->paths, *ret, sizeof(*paths));
 }
 
-static int add_thread(Profile *rows, const Stack *stack, uint32_t *ret) {
-    ProfileProcess process = {.pid = stack->pid, .uid = stack->uid};
-    ProfileThread thread = {.tid = stack->tid};
-
-    if (profile_add_string(rows, stack->process_comm, &process.comm) < 0 ||
-        profile_add_string(rows, stack->thread_comm, &thread.comm) < 0 ||
-        profile_add_string(rows, stack->unit, &process.unit) < 0 ||
-        profile_add_string(rows, stack->cgroup, &process.cgroup) < 0 ||
-        profile_add_process(rows, &process, &thread.process) < 0)
-        return -ENOMEM;
-    return profile_add_thread(rows, &thread, ret);
-}
-
-static int get_thread(Tally *tally, const Stack *stack, uint32_t *ret) {
-    const char *texts[] = {stack->process_comm, stack->thread_comm, stack->cgroup};
-    uint32_t ids[] = {stack->pid, stack->tid, stack->uid}, number;
-    TallyTask task = {.hash = hash_bytes(ids, sizeof(ids), tally->seed)};
+static int get_thread(Tally *tally, const ProfileTask *task, uint32_t *ret) {
+    const char *texts[] = {task->process_comm, task->thread_comm, task->cgroup};
+    uint32_t ids[] = {task->pid, task->tid, task->uid}, number;
+    TallyTask row = {.hash = hash_bytes(ids, sizeof(ids), tally->seed)};
 
     ARRAY_FOREACH(text, texts)
-        task.hash = hash_bytes(*text, strlen(*text) + 1, task.hash);
+        row.hash = hash_bytes(*text, strlen(*text) + 1, row.hash);
 
-    const TallyTask *known = INDEX_FIND(&tally->task_index, &tally->tasks, &task, sizeof(task.hash));
-    if (!known && (add_thread(tally->rows, stack, &task.thread) < 0 ||
-                   INDEX_INTERN(&tally->task_index, &tally->tasks, &task, sizeof(task.hash), &number) < 0))
+    const TallyTask *known = INDEX_FIND(&tally->task_index, &tally->tasks, &row, sizeof(row.hash));
+    if (!known && (profile_add_task(tally->rows, task, &row.thread) < 0 ||
+                   INDEX_INTERN(&tally->task_index, &tally->tasks, &row, sizeof(row.hash), &number) < 0))
         return -ENOMEM;
-    *ret = (known ?: &task)->thread;
+    *ret = (known ?: &row)->thread;
     return 0;
 }
 
@@ -205,23 +192,18 @@ void tally_repeat(Tally *tally, uint32_t number, uint64_t weight, uint64_t time_
 }
 
 int tally_add(Tally *tally, const Stack *stack) {
-    static const Stack anonymous = {.process_comm = "[other]",
-                                    .thread_comm = "[other]",
-                                    .unit = "",
-                                    .cgroup = "",
-                                    .truncation = TRUNCATION_MEMORY};
     Detail detail = detail_allowed(tally);
-    const Stack *kept = detail == DETAIL_NONE ? &anonymous : stack;
-    ProfileStack row = {.truncation = kept->truncation, .state = stack->state};
+    bool is_kept = detail != DETAIL_NONE;
+    ProfileStack row = {.truncation = is_kept ? stack->truncation : TRUNCATION_MEMORY, .state = stack->state};
     uint32_t number;
 
-    int r = get_leaf(tally, kept, kept->n_frames, detail == DETAIL_ALL, &row.node);
+    int r = get_leaf(tally, stack, is_kept ? stack->n_frames : 0, detail == DETAIL_ALL, &row.node);
     if (r == -ENOENT) {
         row.truncation = TRUNCATION_MEMORY;
-        r = get_leaf(tally, kept, 1, true, &row.node);
+        r = get_leaf(tally, stack, 1, true, &row.node);
     }
     if (r >= 0)
-        r = get_thread(tally, kept, &row.thread);
+        r = get_thread(tally, is_kept ? &stack->task : &profile_other_task, &row.thread);
     if (r >= 0)
         r = profile_add_stack(tally->rows, &row, &number);
     if (r < 0)

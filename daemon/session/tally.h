@@ -14,8 +14,8 @@
 /* One sample, unwound. A kernel frame's owner is kernel_symbols_version(); any other's is a Module. */
 typedef struct Stack {
     uint64_t time_ns;
-    uint32_t cpu, pid, tid, uid;
-    const char *process_comm, *thread_comm, *unit, *cgroup;
+    uint32_t cpu;
+    ProfileTask task;
     const Frame *frames; /* leaf first */
     size_t n_frames;
     Truncation truncation;

@@ -1,9 +1,10 @@
 
 
 #include "daemon/session/watch.h"
-#include "base/clock.h"
+#include "base/timer.h"
 #include "daemon/helper/watcher-protocol.h"
 #include "daemon/session/roster.h"
+#include "daemon/session/wanted.h"
 
 #define WATCHERS_MAX 64
 #define FAILURES_MAX 3
@@ -73,8 +74,7 @@ static void watch_free(Watch *watch) {
     assert(!watch->waiters.n);
     list_remove(&watch->watches->orphans, &watch->orphan_link);
     job_cancel(&watch->job);
-    if (watch->pause)
-        event_free(watch->pause);
+    event_drop(&watch->pause);
     roster_deinit(&watch->roster);
     drop_dwells(&watch->dwells);
     charge_deinit(&watch->charge);
@@ -106,12 +106,6 @@ static int submit(Watch *watch, WatcherOperation operation, const Buffer *payloa
     return pool_submit(watch->watches->watchers, &request, &watch->job);
 }
 
-static void pause_for(Watch *watch, uint64_t delay_ns) {
-    struct timeval delay = timeval_from_ns(delay_ns);
-
-    evtimer_add(watch->pause, &delay);
-}
-
 /* The next job gets a fresh watcher, which knows no thread. May end the session, and with it the watch. */
 static void fail(Watch *watch, int error) {
     Session *session = watch->session;
@@ -119,7 +113,7 @@ static void fail(Watch *watch, int error) {
     watch->sequence++;
     watch->next_tick_ns = watch->next_tick_ns ?: session->start_ns;
     if (++watch->n_failures < FAILURES_MAX) {
-        pause_for(watch, RETRY_NS);
+        timer_arm(watch->pause, RETRY_NS);
         return;
     }
     uint64_t now_ns = MIN(monotonic_ns(), session->end_ns);
@@ -231,7 +225,7 @@ static void end_snapshot_pass(Watch *watch) {
     if (!watch->progress_ns || (watch->n_taken && watch->is_over_budget))
         watch->progress_ns = now_ns;
     watch->is_last = now_ns - watch->progress_ns >= SNAPSHOT_PATIENCE_NS;
-    pause_for(watch, watch->is_over_budget ? WATCH_JOB_NS : SNAPSHOT_RETRY_NS);
+    timer_arm(watch->pause, watch->is_over_budget ? WATCH_JOB_NS : SNAPSHOT_RETRY_NS);
 }
 
 static void on_watched(void *userdata, Reply *reply) {
@@ -316,7 +310,7 @@ static void on_pause_over(int fd, short what, void *userdata) {
 }
 
 void watch_start(Session *session) {
-    pause_for(watch_of(session), 0);
+    timer_arm(watch_of(session)->pause, 0);
 }
 
 static void on_prepared(void *userdata, Reply *reply) {

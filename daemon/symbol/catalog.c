@@ -1,8 +1,8 @@
 #include "daemon/symbol/catalog.h"
-#include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "daemon/symbol/generated.h"
 #include "daemon/symbol/search.h"
 
@@ -338,7 +338,6 @@ void catalog_configure(Catalog *catalog, const Config *config) {
 
 int catalog_new(struct event_base *loop, const Config *config, Model *model, Pool *openers, Catalog **ret) {
     _cleanup_(catalog_freep) Catalog *catalog = calloc(1, sizeof(*catalog));
-    struct timeval interval = timeval_from_ns(NS_PER_MINUTE);
     PoolSettings workers = {
         .program = "worker",
         .idle_ns = 5 * NS_PER_SEC,
@@ -352,8 +351,8 @@ int catalog_new(struct event_base *loop, const Config *config, Model *model, Poo
     catalog->model = model;
     catalog->store.openers = openers;
     catalog->resolutions.user_limit = USER_RESOLUTIONS_MAX;
-    catalog->tick = event_new(loop, -1, EV_PERSIST, on_tick, catalog);
-    if (!catalog->tick || event_add(catalog->tick, &interval) < 0)
+    catalog->tick = ticker_new(loop, NS_PER_MINUTE, on_tick, catalog);
+    if (!catalog->tick)
         return log_oom();
     arc4random_buf(&catalog->store.seed, sizeof(catalog->store.seed));
 
@@ -390,7 +389,6 @@ void catalog_free(Catalog *catalog) {
     pool_free(store->inspectors);
     pool_free(store->namers);
     pool_free(store->symbol_namers);
-    if (catalog->tick)
-        event_free(catalog->tick);
+    event_drop(&catalog->tick);
     free(catalog);
 }

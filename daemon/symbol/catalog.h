@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/gate.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/model/checker.h"
 #include "daemon/symbol/module.h"
 #include "daemon/unwind/unwind.h"

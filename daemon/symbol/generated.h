@@ -2,6 +2,7 @@
  * even as it exits, so they are looked for anew for every profile, and never cached. */
 #pragma once
 
+#include "daemon/model/process.h"
 #include "daemon/symbol/module.h"
 
 #define GENERATED_PATH "[jit]"

@@ -1,7 +1,7 @@
 #include "daemon/symbol/lookup.h"
 #include "base/text.h"
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/symbol/generated.h"
+#include "proto/worker-protocol.h"
 
 /* Keeps each reply short enough to be read within one turn of the event loop, and lets other users take
  * turns. */

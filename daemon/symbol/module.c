@@ -1,6 +1,6 @@
 #include "daemon/symbol/module.h"
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/fd-reserve.h"
 #include "base/hash.h"
 
 #define IDLE_MAX_BYTES (16 * MIB)

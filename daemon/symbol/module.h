@@ -5,7 +5,7 @@
  * lets go of them, so as to pin no file system, and stays for a while as a cache. */
 #pragma once
 
-#include "daemon/model/process.h"
+#include "base/attachment.h"
 #include "daemon/symbol/binary.h"
 #include "daemon/symbol/names.h"
 #include "daemon/symbol/ranges.h"
@@ -40,7 +40,7 @@ typedef struct Module {
 
 /* The salt tells apart modules of the same binary and path. */
 int module_get(Store *store, Binary *binary, const char *path, uint64_t salt, Module **ret);
-/* Takes the parcels, unless it holds such already. Fails as charge_set() does. */
+/* Takes the parcels, unless it holds such already. Fails as charge_set() does, or with -EMFILE. */
 int module_hold_files(Module *module, FdSet *parcels, uint32_t account);
 Module *module_ref(Module *module);
 void module_unref(Module *module);

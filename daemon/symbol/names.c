@@ -1,5 +1,5 @@
 #include "daemon/symbol/names.h"
-#include "daemon/helper/worker-protocol.h"
+#include "proto/worker-protocol.h"
 
 void names_deinit(Names *names) {
     profile_free(TAKE_PTR(names->sources));

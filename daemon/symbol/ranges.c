@@ -1,5 +1,6 @@
 #include "daemon/symbol/ranges.h"
-#include "daemon/helper/worker-protocol.h"
+#include "base/sort.h"
+#include "proto/worker-protocol.h"
 
 void named_ranges_deinit(NamedRanges *ranges) {
     vec_deinit(&ranges->ranges);
@@ -10,21 +11,8 @@ size_t named_ranges_size_bytes(const NamedRanges *ranges) {
     return VEC_BYTES(&ranges->ranges) + ranges->text.size;
 }
 
-static size_t count_begun(const NamedRangeVec *ranges, uint64_t address) {
-    size_t low = 0, high = ranges->n;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges->items[middle].first <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 const char *named_ranges_find(const NamedRanges *ranges, uint64_t address) {
-    size_t n = count_begun(&ranges->ranges, address);
+    size_t n = VEC_COUNT_UP_TO(&ranges->ranges, first, address);
     const NamedRange *range = n ? &ranges->ranges.items[n - 1] : NULL;
 
     return range && address <= range->last ? ranges->text.bytes + range->name : NULL;
@@ -35,7 +23,7 @@ static bool fit_into_gap(NamedRange *range, const NamedRangeVec *others, uint64_
     if (others->n == 0)
         return true;
 
-    size_t n = count_begun(others, address);
+    size_t n = VEC_COUNT_UP_TO(others, first, address);
     if (n && address <= others->items[n - 1].last)
         return false;
     if (n)

@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/symbol/search.h"
+#include "proto/worker-protocol.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 

@@ -5,6 +5,7 @@
  * that lies in a hole costs nothing unless it is. */
 #pragma once
 
+#include "base/prefetch.h"
 #include "daemon/unwind/snapshot.h"
 
 typedef struct Machine {
@@ -27,6 +28,11 @@ static inline Truncation machine_read_word(Machine *machine, uint64_t address, u
         return machine_read(machine, address, sizeof(*ret), ret);
     memcpy(ret, machine->piece.bytes + offset, sizeof(*ret));
     return TRUNCATION_NONE;
+}
+
+/* A walk reads one dependent word after the other, from bytes that have long left the cache. */
+static inline void machine_prefetch(const Machine *machine, uint64_t above) {
+    prefetch_lines((uintptr_t)machine->piece.bytes + (above - machine->piece.address) + CACHE_LINE_BYTES, 6);
 }
 
 static inline Truncation machine_register(Machine *machine, uint64_t number, uint64_t *ret) {

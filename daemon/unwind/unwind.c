@@ -168,6 +168,7 @@ static bool take_stride(Walk *walk, Stride stride) {
     if (cfa <= sp || machine_read_word(machine, cfa + (uint64_t)stride.return_offset, &pc) != TRUNCATION_NONE)
         return false;
 
+    machine_prefetch(machine, cfa);
     registers->pc = arch_strip_signature(pc);
     registers->values[arch_unwind.sp] = cfa;
     registers->values[arch_unwind.fp] =

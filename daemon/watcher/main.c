@@ -8,9 +8,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/helper/channel.h"
 #include "daemon/helper/watcher-protocol.h"
 #include "daemon/watcher/iterator.h"
+#include "proto/channel.h"
 
 /* It uses at most this part of one CPU. */
 #define DUTY_DIVISOR 4

@@ -1,7 +1,7 @@
 #include <malloc.h>
 
-#include "daemon/helper/channel.h"
 #include "daemon/worker/cache.h"
+#include "proto/channel.h"
 
 static void cached_file_free(CachedFile *file) {
     names_free(file->names);

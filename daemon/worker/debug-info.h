@@ -2,8 +2,8 @@
  * rest of a unit is read once, when an address first falls into it. */
 #pragma once
 
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/image.h"
+#include "proto/worker-protocol.h"
 
 typedef struct DebugInfo DebugInfo;
 

@@ -4,8 +4,8 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/demangle.h"
+#include "proto/worker-protocol.h"
 
 /* The C++ demangler works on the stack. Its own limit of 1024 bytes refuses everyday templates. */
 #define MANGLED_MAX_BYTES 8192

@@ -1,7 +1,7 @@
 #include <dwarf.h>
 
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/dwarf-lines.h"
+#include "proto/worker-protocol.h"
 
 #define LENGTH_IS_64_BITS 0xffffffffU
 

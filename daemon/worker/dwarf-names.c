@@ -1,9 +1,9 @@
 #include <dwarf.h>
 
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/demangle.h"
 #include "daemon/worker/dwarf-names.h"
 #include "daemon/worker/dwarf-scopes.h"
+#include "proto/worker-protocol.h"
 
 /* DIEs do not point at their parents. An outline says for a unit's nested functions, namespaces and classes
  * which of these they lie in. It is sorted by DIE. */

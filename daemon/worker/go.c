@@ -1,5 +1,5 @@
 #include "daemon/worker/go.h"
-#include "daemon/helper/worker-protocol.h"
+#include "proto/worker-protocol.h"
 
 static void put_cut(Buffer *reply, const char *text) {
     buffer_put(reply, text, strnlen(text, WORKER_NAME_MAX_BYTES));

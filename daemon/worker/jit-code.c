@@ -1,7 +1,7 @@
 /* Gives addresses to generated functions. The functions claim them, the latest first, and each address is
  * visited once however many of them overlap. */
 #include "daemon/worker/jit-code.h"
-#include "daemon/helper/worker-protocol.h"
+#include "proto/worker-protocol.h"
 
 typedef struct Claim {
     const JitFunction *owner;

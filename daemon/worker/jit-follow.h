@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/list.h"
-#include "daemon/helper/channel.h"
+#include "proto/channel.h"
 
 /* Of text, in all maps together. A longer one is read anew for each request, as a jitdump is. */
 #define FOLLOWED_MAX_BYTES (16 * MIB)

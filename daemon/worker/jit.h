@@ -1,8 +1,8 @@
 /* WORKER_NAME_GENERATED. */
 #pragma once
 
-#include "daemon/helper/channel.h"
 #include "daemon/worker/jit-code.h"
+#include "proto/channel.h"
 
 /* Of a longer file only the end is read, since later entries win. */
 #define JIT_FILE_MAX_BYTES (64 * MIB)

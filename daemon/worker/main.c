@@ -6,9 +6,9 @@
 
 #include "base/log.h"
 #include "base/parse.h"
-#include "daemon/helper/channel.h"
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/serve.h"
+#include "proto/channel.h"
 
 /* glibc makes fstat() of newfstatat(), which also looks up paths, and a filter cannot see whether the path is
  * empty. This one takes its place, for the libraries too, so that the sandbox can refuse newfstatat().

@@ -1,10 +1,10 @@
 #include "daemon/worker/serve.h"
 #include "daemon/cfi/cfi.h"
-#include "daemon/helper/channel.h"
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/cache.h"
 #include "daemon/worker/jit-follow.h"
 #include "daemon/worker/jit.h"
+#include "proto/channel.h"
+#include "proto/worker-protocol.h"
 
 /* From one request to the next. */
 typedef struct Kept {

@@ -2,8 +2,8 @@
  * prove nothing: only a build ID or a checksum makes one count. */
 #pragma once
 
-#include "daemon/helper/channel.h"
 #include "daemon/worker/image.h"
+#include "proto/channel.h"
 
 /* A zeroed one is empty. */
 typedef struct SideFiles {

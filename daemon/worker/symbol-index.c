@@ -75,21 +75,8 @@ static bool is_better_known(const Symbol *a, const Symbol *b) {
     return (order ? order : strcmp(a->name, b->name)) < 0;
 }
 
-static uint32_t count_begun(const SymbolIndex *index, uint64_t address) {
-    size_t low = 0, high = index->n;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (index->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return (uint32_t)low;
-}
-
 void symbol_index_narrow(const SymbolIndex *index, uint64_t address, AddressSpan *span) {
-    uint32_t link = count_begun(index, address);
+    uint32_t link = (uint32_t)VEC_COUNT_UP_TO(index, start, address);
 
     if (link < index->n)
         span->last = MIN(span->last, index->items[link].start - 1);
@@ -102,7 +89,7 @@ void symbol_index_narrow(const SymbolIndex *index, uint64_t address, AddressSpan
 }
 
 const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
-    uint32_t link = first_ending_after(index, count_begun(index, address), address);
+    uint32_t link = first_ending_after(index, (uint32_t)VEC_COUNT_UP_TO(index, start, address), address);
 
     if (!link)
         return NULL;

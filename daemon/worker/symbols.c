@@ -1,8 +1,8 @@
 #include "daemon/worker/symbols.h"
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/demangle.h"
 #include "daemon/worker/plt.h"
 #include "daemon/worker/vdso.h"
+#include "proto/worker-protocol.h"
 
 #define STUB_SUFFIX "@plt"
 /* A smaller table, such as the vDSO's, is always indexed whole. */

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/parse.h"
-#include "daemon/profiler.h"
+#include "daemon/profiler/profiler.h"
 
 #define FREQUENCY 1999
 #define N_ROUNDS 9
@@ -102,7 +102,7 @@ static void record(Replay *replay, uint32_t seconds) {
 }
 
 static Ring deal(const Replay *replay, uint32_t cpu, uint32_t n_cpus) {
-    Ring ring = {RING_BPF_SAMPLES, cpu, -1, calloc(1, sizeof(*ring.page)), NULL, 1, 0, 0};
+    Ring ring = {RING_BPF_SAMPLES, cpu, -1, calloc(1, sizeof(*ring.page)), .size_bytes = 1};
     Buffer bytes = {};
 
     for (size_t i = cpu; i < replay->samples.n; i += n_cpus)

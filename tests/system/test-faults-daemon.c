@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "base/file.h"
-#include "daemon/helper/channel.h"
+#include "proto/channel.h"
 #include "tests/system/harness/ordeal.h"
 
 static Process *record_one_run(User user, Workload **ret_workload) {

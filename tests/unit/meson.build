@@ -7,7 +7,6 @@ unit_data = []
 subdir('base')
 subdir('proto')
 subdir('client')
-subdir('helper')
 subdir('unwind')
 subdir('cfi')
 subdir('worker')

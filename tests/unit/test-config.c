@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 TestSuite(config, .init = cr_redirect_stderr);
 

@@ -61,7 +61,7 @@ static Memory *add_ring(Bench *bench, RingKind kind) {
     uint32_t cpu = (uint32_t)bench->merge.sources.n;
     Memory *memory = &bench->rings[cpu];
 
-    memory->ring = (Ring){kind, cpu, -1, &memory->page, memory->data, RING_BYTES, 0, 0};
+    memory->ring = (Ring){kind, cpu, -1, &memory->page, memory->data, .size_bytes = RING_BYTES};
     cr_assert_eq(merge_add(&bench->merge, &memory->ring), 0);
     return memory;
 }

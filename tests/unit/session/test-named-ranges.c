@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/symbol/ranges.h"
+#include "proto/worker-protocol.h"
 
 static NamedRanges ranges;
 static Buffer reply;

@@ -4,8 +4,8 @@
 #include <criterion/criterion.h>
 
 #include "base/vec.h"
-#include "daemon/helper/worker-protocol.h"
-#include "tests/unit/helper/peer.h"
+#include "proto/worker-protocol.h"
+#include "tests/unit/proto/peer.h"
 
 typedef struct Lab {
     char directory[32];

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/demangle.h"
+#include "proto/worker-protocol.h"
 
 static void expect_name(const char *symbol, const char *name) {
     _cleanup_(buffer_deinit) Buffer out = {};

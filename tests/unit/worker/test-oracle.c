@@ -5,6 +5,8 @@
 
 #include "tests/unit/worker/lab.h"
 
+DEFINE_CLEANUP(FILE *, fclose);
+
 #define N_ADDRESSES 5000
 #define MISMATCHES_SHOWN_MAX 8
 

@@ -8,9 +8,9 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "daemon/helper/worker-protocol.h"
 #include "daemon/worker/cache.h"
-#include "tests/unit/helper/peer.h"
+#include "proto/worker-protocol.h"
+#include "tests/unit/proto/peer.h"
 
 #define BUILD_ID "00c0ffee0123456789"
 

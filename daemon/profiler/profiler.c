@@ -1,4 +1,4 @@
-#include "daemon/profiler.h"
+#include "daemon/profiler/profiler.h"
 #include "base/clock.h"
 #include "base/log.h"
 

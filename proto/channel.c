@@ -1,7 +1,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "daemon/helper/channel.h"
+#include "proto/channel.h"
 
 typedef union Control {
     struct cmsghdr header;
@@ -82,6 +82,15 @@ int parcel_peek(int parcel_fd, FdSet *ret) {
         return n < 0 ? (int)n : -EBADF;
     }
     *ret = fds;
+    return 0;
+}
+
+int reply_with_parcel(HelperCall *call, const FdSet *fds) {
+    int parcel = parcel_pack(fds);
+
+    if (parcel < 0)
+        return parcel;
+    call->reply_fds.fds[call->reply_fds.n++] = parcel;
     return 0;
 }
 

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "tests/unit/helper/peer.h"
+#include "tests/unit/proto/peer.h"
 
 enum {
     ECHO,

@@ -1,4 +1,4 @@
-/* The stream between the daemon and a helper process, and the helper's side of it.
+/* The stream between a helper process and the daemon or profctl, and the helper's side of it.
  *
  * A message is a header and a payload; descriptors travel with the header. The helper sends its version, then
  * answers one request at a time until the daemon hangs up.
@@ -42,6 +42,9 @@ typedef struct HelperCall {
     Buffer reply;      /* dropped if the handler fails */
     FdSet reply_fds;
 } HelperCall;
+
+/* Adds a parcel with these descriptors to the reply. */
+int reply_with_parcel(HelperCall *call, const FdSet *fds);
 
 /* Returns 0 or a negative errno, which goes to the daemon. */
 typedef int HelperHandler(void *userdata, HelperCall *call);

@@ -1,7 +1,7 @@
 /* The daemon's end of a channel to a child process, with blocking calls. */
 #pragma once
 
-#include "daemon/helper/channel.h"
+#include "proto/channel.h"
 
 typedef struct Peer {
     pid_t pid;

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "base/unit-name.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 typedef struct Key Key;
 

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
-#include "tests/unit/helper/peer.h"
+#include "tests/unit/proto/peer.h"
 
 static int receive_reply(Peer *peer) {
     ChannelHeader header;

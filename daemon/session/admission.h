@@ -1,0 +1,7 @@
+/* The limits on starting a session. */
+#pragma once
+
+#include "daemon/session/sessions.h"
+
+/* Whether the viewer could start a session of this name at this rate and length. */
+int sessions_admit(Sessions *sessions, const Session *session, uint64_t duration_ns, Refusal *refusal);

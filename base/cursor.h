@@ -45,6 +45,26 @@ static inline Cursor cursor_slice(Cursor *cursor, uint64_t size) {
     return cursor->failed ? (Cursor){.failed = true} : cursor_of(bytes, size);
 }
 
+/* What is left from an offset on. */
+static inline Cursor cursor_from(Cursor cursor, uint64_t offset) {
+    cursor_take(&cursor, offset);
+    return cursor;
+}
+
+/* That many bytes at an offset. The result has failed unless all of them are there. */
+static inline Cursor cursor_range(Cursor cursor, uint64_t offset, uint64_t size) {
+    cursor_take(&cursor, offset);
+    return cursor_slice(&cursor, size);
+}
+
+/* Steps over these bytes if they come next. If they do not, that is no failure. */
+static inline bool cursor_accept(Cursor *cursor, const void *bytes, size_t size) {
+    return cursor->left >= size && memcmp(cursor->at, bytes, size) == 0 && cursor_take(cursor, size);
+}
+
+/* The same for a string literal, which may contain NULs. */
+#define CURSOR_ACCEPT(cursor, literal) cursor_accept((cursor), "" literal, sizeof(literal) - 1)
+
 static inline void cursor_read(Cursor *cursor, void *to, size_t size) {
     const void *bytes = cursor_take(cursor, size);
 

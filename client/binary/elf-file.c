@@ -3,13 +3,6 @@
 
 #include "client/binary/elf-file.h"
 
-static Cursor bytes_at(const ElfFile *file, uint64_t offset, uint64_t size) {
-    Cursor bytes = file->bytes;
-
-    cursor_take(&bytes, offset);
-    return cursor_slice(&bytes, size);
-}
-
 static BuildId build_id_of(Cursor bytes) {
     BuildId id = {};
 
@@ -57,7 +50,8 @@ static int map_file(ElfFile *file) {
     const char *bytes = elf_rawfile(file->elf, &size);
     file->bytes = cursor_of(bytes, size);
     /* The section headers come last, so a file that was cut short lacks them. */
-    if (!bytes || bytes_at(file, header->e_shoff, (uint64_t)header->e_shnum * header->e_shentsize).failed)
+    if (!bytes ||
+        cursor_range(file->bytes, header->e_shoff, (uint64_t)header->e_shnum * header->e_shentsize).failed)
         return -ENOEXEC;
     return 0;
 }
@@ -120,7 +114,7 @@ bool elf_file_find_section(const ElfFile *file, const char *name, ElfSection *re
 Cursor elf_file_section_bytes(const ElfFile *file, const ElfSection *section) {
     if (section->header.sh_type == SHT_NOBITS)
         return (Cursor){.failed = true};
-    return bytes_at(file, section->header.sh_offset, section->header.sh_size);
+    return cursor_range(file->bytes, section->header.sh_offset, section->header.sh_size);
 }
 
 static Cursor bytes_of_section_named(const ElfFile *file, const char *name) {
@@ -139,7 +133,7 @@ Cursor elf_file_code_at(const ElfFile *file, uint64_t address) {
 
     for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
         if (is_code_segment(&segment) && address - segment.p_vaddr < segment.p_filesz) {
-            Cursor bytes = bytes_at(file, segment.p_offset, segment.p_filesz);
+            Cursor bytes = cursor_range(file->bytes, segment.p_offset, segment.p_filesz);
             cursor_take(&bytes, address - segment.p_vaddr);
             return bytes;
         }
@@ -156,7 +150,7 @@ bool elf_file_has_code(const ElfFile *file) {
     for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
         if (!is_code_segment(&segment))
             continue;
-        if (bytes_at(file, segment.p_offset, segment.p_filesz).failed)
+        if (cursor_range(file->bytes, segment.p_offset, segment.p_filesz).failed)
             return false;
         has_code = true;
     }

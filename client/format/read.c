@@ -24,12 +24,6 @@ int read_add_stack(Profile *profile, const ProfileStack *stack, ProfileError *er
                                                         : 0;
 }
 
-static bool skip_prefix(Cursor *input, const char *prefix) {
-    size_t size = strlen(prefix);
-
-    return input->left >= size && memcmp(input->at, prefix, size) == 0 && cursor_take(input, size);
-}
-
 static uint8_t next_visible(Cursor *input) {
     uint8_t byte;
 
@@ -78,11 +72,11 @@ int profile_read(Cursor input, Profile **ret, ProfileError *error) {
         input = cursor_of(expanded.bytes, expanded.size);
     }
 
-    if (skip_prefix(&input, "\xff\xfe") || skip_prefix(&input, "\xfe\xff"))
+    if (CURSOR_ACCEPT(&input, "\xff\xfe") || CURSOR_ACCEPT(&input, "\xfe\xff"))
         return profile_error(error, "the text is UTF-16, not UTF-8");
-    if (skip_prefix(&input, "PERFILE2"))
+    if (CURSOR_ACCEPT(&input, "PERFILE2"))
         return profile_error(error, "it is perf's own data, which must be folded first");
-    skip_prefix(&input, "\xef\xbb\xbf");
+    CURSOR_ACCEPT(&input, "\xef\xbb\xbf");
     if (is_json(input))
         return profile_from_json((const char *)input.at, input.left, ret, error);
     return read_foreign(input, ret, error);

@@ -36,13 +36,6 @@ const ArchCfi arch_cfi = {
 
 const Shape arch_entry_shape = {.sp_depth = WORD, .fp_intact = true};
 
-/* Consumes the bytes, which have no NUL, if the code starts with them. */
-static bool skip(Cursor *code, const char *bytes) {
-    size_t size = strlen(bytes);
-
-    return code->left >= size && memcmp(code->at, bytes, size) == 0 && cursor_take(code, size);
-}
-
 bool arch_shape_has_record(const Shape *shape) {
     return shape->fp_depth == RECORD_DEPTH && shape->slot_depth == RECORD_DEPTH;
 }
@@ -227,7 +220,7 @@ bool arch_execute(Cursor code, uint64_t address, Shape *shape, Instruction *ret)
 
     if (shape->is_root)
         return true;
-    if (shape->is_cloned && skip(&code, XOR_EBP_EBP))
+    if (shape->is_cloned && CURSOR_ACCEPT(&code, XOR_EBP_EBP))
         *shape = (Shape){.is_root = true}; /* as the ABI asks of a thread's outermost frame */
     else if (in.opcode == (X86_0F | 0x05))
         shape->is_cloned = arch_match_clone(code) != 0;
@@ -259,24 +252,26 @@ Shape arch_plt_shape(Cursor code) {
     Shape shape = arch_entry_shape;
 
     /* A stub has pushed the number of its relocation. */
-    if (skip(&code, PUSH_FROM_GOT))
+    if (CURSOR_ACCEPT(&code, PUSH_FROM_GOT))
         shape.sp_depth += WORD;
     return shape;
 }
 
 bool arch_is_prologue(Cursor code, const Shape *shape) {
     /* The marker alone also follows a call to setjmp(). */
-    skip(&code, ENDBR64);
-    return !shape->fp_intact && skip(&code, PUSH_RBP);
+    CURSOR_ACCEPT(&code, ENDBR64);
+    return !shape->fp_intact && CURSOR_ACCEPT(&code, PUSH_RBP);
 }
 
 bool arch_is_process_entry(Cursor code) {
-    skip(&code, ENDBR64);
-    return skip(&code, XOR_EBP_EBP) || skip(&code, XOR_RBP_RBP) || skip(&code, MOV_RSP_TO_RDI);
+    CURSOR_ACCEPT(&code, ENDBR64);
+    return CURSOR_ACCEPT(&code, XOR_EBP_EBP) || CURSOR_ACCEPT(&code, XOR_RBP_RBP) ||
+           CURSOR_ACCEPT(&code, MOV_RSP_TO_RDI);
 }
 
 size_t arch_match_clone(Cursor code) {
-    if (!skip(&code, SYSCALL) || !(skip(&code, TEST_RAX_RAX) || skip(&code, TEST_EAX_EAX)))
+    if (!CURSOR_ACCEPT(&code, SYSCALL) ||
+        !(CURSOR_ACCEPT(&code, TEST_RAX_RAX) || CURSOR_ACCEPT(&code, TEST_EAX_EAX)))
         return 0;
     return memmem(code.at, MIN(code.left, CLONE_BYTES_MAX), XOR_EBP_EBP, strlen(XOR_EBP_EBP))
                ? strlen(SYSCALL)

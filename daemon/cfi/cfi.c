@@ -31,10 +31,9 @@ static void source_deinit(Source *source) {
 
 /* As much of the range as the file has. */
 static Cursor source_bytes(const Source *source, uint64_t offset, uint64_t size) {
-    Cursor file = source->file;
+    Cursor rest = cursor_from(source->file, offset);
 
-    cursor_take(&file, offset);
-    return cursor_slice(&file, MIN(size, file.left));
+    return cursor_slice(&rest, MIN(size, rest.left));
 }
 
 /* Steps *index, which starts at 0, to the next program header of a type. */

@@ -21,11 +21,6 @@ enum {
 #define PCDATA_INLINED_CALLS 2
 #define FUNCDATA_INLINE_TREE 3
 
-static Cursor skipping(Cursor cursor, uint64_t size) {
-    cursor_take(&cursor, size);
-    return cursor;
-}
-
 static uint32_t u32_at(Cursor array, uint64_t index, uint32_t otherwise) {
     cursor_take_array(&array, index, sizeof(uint32_t));
     uint32_t value = cursor_u32(&array);
@@ -49,12 +44,11 @@ static bool next_segment(Cursor file, size_t *index, Elf64_Phdr *ret, Cursor *re
 
     cursor_read(&start, &header, sizeof(header));
     while (*index < MIN((size_t)header.e_phnum, SEGMENTS_MAX)) {
-        Cursor entry = skipping(skipping(file, header.e_phoff), (*index)++ * sizeof(*ret));
+        Cursor entry = cursor_from(cursor_from(file, header.e_phoff), (*index)++ * sizeof(*ret));
 
         cursor_read(&entry, ret, sizeof(*ret));
         if (ret->p_type == PT_LOAD) {
-            Cursor rest = skipping(file, ret->p_offset);
-            *ret_bytes = cursor_slice(&rest, ret->p_filesz);
+            *ret_bytes = cursor_range(file, ret->p_offset, ret->p_filesz);
             return true;
         }
     }
@@ -67,7 +61,7 @@ Cursor go_table_bytes_at(const GoTable *table, uint64_t address) {
 
     for (size_t i = 0; next_segment(table->file, &i, &segment, &bytes);)
         if (address - segment.p_vaddr < bytes.left)
-            return skipping(bytes, address - segment.p_vaddr);
+            return cursor_from(bytes, address - segment.p_vaddr);
     return (Cursor){.failed = true};
 }
 
@@ -83,7 +77,7 @@ static bool read_module(GoTable *table, uint64_t header_address, uint64_t names_
         if (!found)
             continue;
 
-        Cursor module = skipping(bytes, (size_t)(found - bytes.at));
+        Cursor module = cursor_from(bytes, (size_t)(found - bytes.at));
         table->text = u64_at(module, MODULE_TEXT);
         table->function_data =
             u64_at(module, table->is_1_20 ? MODULE_FUNCTION_DATA_1_20 : MODULE_FUNCTION_DATA_1_18);
@@ -118,7 +112,7 @@ static bool read_header(GoTable *table, const Cursor bytes, uint64_t address) {
     /* Each part ends where the next begins. */
     for (size_t i = 0; i < ELEMENTSOF(parts); i++) {
         uint64_t offset = u64_at(header, i);
-        Cursor rest = skipping(bytes, offset);
+        Cursor rest = cursor_from(bytes, offset);
 
         *parts[i] = i + 1 < ELEMENTSOF(parts) ? cursor_slice(&rest, u64_at(header, i + 1) - offset) : rest;
         if (parts[i]->failed)
@@ -137,9 +131,9 @@ bool go_table_parse(Cursor file, GoTable *ret) {
 
     for (size_t i = 0; next_segment(file, &i, &segment, &bytes);)
         for (uint64_t at = -segment.p_vaddr % sizeof(uint64_t); at < bytes.left; at += sizeof(uint64_t)) {
-            if (!is_header(skipping(bytes, at)))
+            if (!is_header(cursor_from(bytes, at)))
                 continue;
-            if (read_header(&table, skipping(bytes, at), segment.p_vaddr + at)) {
+            if (read_header(&table, cursor_from(bytes, at), segment.p_vaddr + at)) {
                 *ret = table;
                 return true;
             }
@@ -178,7 +172,7 @@ static uint64_t function_start(const GoTable *table, uint64_t index) {
 }
 
 bool go_table_function(const GoTable *table, uint32_t index, GoFunction *ret) {
-    Cursor entry = skipping(table->functions, u32_at(table->functions, 2 * (uint64_t)index + 1, 0));
+    Cursor entry = cursor_from(table->functions, u32_at(table->functions, 2 * (uint64_t)index + 1, 0));
     GoFunction function = {.end = function_start(table, (uint64_t)index + 1)};
 
     function.start = table->text + cursor_u32(&entry);
@@ -209,7 +203,7 @@ bool go_table_function(const GoTable *table, uint32_t index, GoFunction *ret) {
 
 GoValues go_table_values(const GoTable *table, const GoFunction *function, uint32_t offset) {
     return (GoValues){
-        .bytes = offset ? skipping(table->values, offset) : (Cursor){},
+        .bytes = offset ? cursor_from(table->values, offset) : (Cursor){},
         .quantum_bytes = table->quantum_bytes,
         .end = function->start,
         .value = -1,

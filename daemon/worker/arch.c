@@ -2,13 +2,6 @@
 
 #include "daemon/worker/arch.h"
 
-/* Steps over the bytes if they come next. */
-static bool accept_bytes(Cursor *code, const void *bytes, size_t size) {
-    return code->left >= size && memcmp(code->at, bytes, size) == 0 && cursor_take(code, size);
-}
-
-#define ACCEPT(code, literal) accept_bytes((code), (literal), sizeof(literal) - 1)
-
 #define X86_ENDBR64 "\xf3\x0f\x1e\xfa"
 #define X86_BND "\xf2"
 #define X86_JMP_RIP_RELATIVE "\xff\x25"
@@ -23,16 +16,17 @@ static Stub decode_x86_64(Cursor code, uint64_t address) {
     const uint8_t *start = code.at;
     Stub stub = {.size = 16};
 
-    ACCEPT(&code, X86_ENDBR64);
-    bool has_bnd = ACCEPT(&code, X86_BND);
+    CURSOR_ACCEPT(&code, X86_ENDBR64);
+    bool has_bnd = CURSOR_ACCEPT(&code, X86_BND);
 
-    if (ACCEPT(&code, X86_JMP_RIP_RELATIVE)) {
+    if (CURSOR_ACCEPT(&code, X86_JMP_RIP_RELATIVE)) {
         int64_t displacement = (int32_t)cursor_u32(&code);
         stub.kind = STUB_SLOT;
         stub.target = address + (uint64_t)(code.at - start) + (uint64_t)displacement;
-        if ((has_bnd ? ACCEPT(&code, X86_NOP1) : ACCEPT(&code, X86_NOP2)) && code.at - start == 8)
+        if ((has_bnd ? CURSOR_ACCEPT(&code, X86_NOP1) : CURSOR_ACCEPT(&code, X86_NOP2)) &&
+            code.at - start == 8)
             stub.size = 8;
-    } else if (ACCEPT(&code, X86_PUSH)) {
+    } else if (CURSOR_ACCEPT(&code, X86_PUSH)) {
         stub.kind = STUB_RELOCATION;
         stub.target = cursor_u32(&code);
     }
@@ -43,10 +37,10 @@ static uint64_t decode_jump_x86_64(Cursor code, uint64_t address) {
     uint64_t end = address + code.left;
     int64_t displacement;
 
-    ACCEPT(&code, X86_ENDBR64);
-    if (ACCEPT(&code, X86_JMP_NEAR))
+    CURSOR_ACCEPT(&code, X86_ENDBR64);
+    if (CURSOR_ACCEPT(&code, X86_JMP_NEAR))
         displacement = (int32_t)cursor_u32(&code);
-    else if (ACCEPT(&code, X86_JMP_SHORT))
+    else if (CURSOR_ACCEPT(&code, X86_JMP_SHORT))
         displacement = (cursor_u8(&code) ^ 0x80) - 0x80;
     else
         return 0;
@@ -61,15 +55,15 @@ static uint64_t decode_jump_x86_64(Cursor code, uint64_t address) {
 static Stub decode_arm64(Cursor code, uint64_t address) {
     const uint8_t *start = code.at;
 
-    if (ACCEPT(&code, ARM64_BTI_C))
+    if (CURSOR_ACCEPT(&code, ARM64_BTI_C))
         address += 4;
     uint32_t adrp = cursor_u32(&code);
     uint32_t ldr = cursor_u32(&code);
     uint32_t add = cursor_u32(&code);
-    ACCEPT(&code, ARM64_AUTIA1716);
+    CURSOR_ACCEPT(&code, ARM64_AUTIA1716);
 
     if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003ff) != 0xf9400211 ||
-        (add & 0xffc003ff) != 0x91000210 || !ACCEPT(&code, ARM64_BR_X17))
+        (add & 0xffc003ff) != 0x91000210 || !CURSOR_ACCEPT(&code, ARM64_BR_X17))
         return (Stub){.size = 4};
 
     uint64_t n_pages = (adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3), sign = 1 << 20;
@@ -79,7 +73,7 @@ static Stub decode_arm64(Cursor code, uint64_t address) {
 
 /* [bti c]; b target */
 static uint64_t decode_jump_arm64(Cursor code, uint64_t address) {
-    if (ACCEPT(&code, ARM64_BTI_C))
+    if (CURSOR_ACCEPT(&code, ARM64_BTI_C))
         address += 4;
 
     uint64_t branch = cursor_u32(&code), sign = 1 << 25;

@@ -7,30 +7,21 @@
 static const char truncated[] = "the file is truncated";
 static const char bad_headers[] = "the ELF headers are corrupt";
 
-static Cursor file_range(const Image *image, uint64_t offset, uint64_t size) {
-    Cursor file = image->bytes;
-
-    cursor_take(&file, offset);
-    return cursor_slice(&file, size);
-}
-
 Cursor image_section_bytes(const Image *image, const Section *section) {
     const GElf_Shdr *header = &section->header;
 
-    return header->sh_type == SHT_NOBITS ? (Cursor){} : file_range(image, header->sh_offset, header->sh_size);
+    return header->sh_type == SHT_NOBITS ? (Cursor){}
+                                         : cursor_range(image->bytes, header->sh_offset, header->sh_size);
 }
 
 Cursor image_segment_bytes(const Image *image, const GElf_Phdr *segment) {
-    return segment->p_filesz ? file_range(image, segment->p_offset, segment->p_filesz) : (Cursor){};
+    return segment->p_filesz ? cursor_range(image->bytes, segment->p_offset, segment->p_filesz) : (Cursor){};
 }
 
 Cursor image_bytes_at(const Image *image, uint64_t address) {
     VEC_FOREACH(segment, &image->segments)
-        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz) {
-            Cursor bytes = image_segment_bytes(image, segment);
-            cursor_take(&bytes, address - segment->p_vaddr);
-            return bytes;
-        }
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+            return cursor_from(image_segment_bytes(image, segment), address - segment->p_vaddr);
     return (Cursor){.failed = true};
 }
 
@@ -44,7 +35,7 @@ static int mark_damaged(Image *image, const char *note) {
 static int read_segments(Image *image, const GElf_Ehdr *file) {
     size_t n;
 
-    if (file_range(image, file->e_phoff, file->e_phnum * sizeof(Elf64_Phdr)).failed)
+    if (cursor_range(image->bytes, file->e_phoff, file->e_phnum * sizeof(Elf64_Phdr)).failed)
         return mark_damaged(image, truncated);
     if (elf_getphdrnum(image->elf, &n) < 0 || (n && file->e_phentsize != sizeof(Elf64_Phdr)))
         return mark_damaged(image, bad_headers);
@@ -67,7 +58,7 @@ static int read_sections(Image *image, const GElf_Ehdr *file) {
     if (file->e_shoff == 0)
         return 0;
     /* libelf takes such a file for one without sections. */
-    if (file_range(image, file->e_shoff, file->e_shnum * sizeof(Elf64_Shdr)).failed)
+    if (cursor_range(image->bytes, file->e_shoff, file->e_shnum * sizeof(Elf64_Shdr)).failed)
         return mark_damaged(image, truncated);
     if (elf_getshdrnum(image->elf, &n) < 0 || elf_getshdrstrndx(image->elf, &names) < 0 ||
         (n && file->e_shentsize != sizeof(Elf64_Shdr)))

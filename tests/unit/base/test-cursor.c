@@ -64,3 +64,22 @@ Test(cursor, leb128_that_does_not_end_yields_zero) {
     cr_assert(cursor_uleb128(&cut) == 0 && cut.failed);
     cr_assert(cursor_uleb128(&endless) == 0 && endless.failed);
 }
+
+Test(cursor, range_may_end_at_the_last_byte_and_no_later) {
+    Cursor whole = CURSOR("abcde"), range = cursor_range(whole, 2, 3);
+
+    cr_assert(range.at == whole.at + 2 && range.left == 3 && !range.failed);
+    cr_assert(cursor_range(whole, 2, 4).failed && cursor_range(whole, 6, 0).failed);
+    cr_assert(cursor_range(whole, UINT64_MAX, 2).failed && cursor_range(whole, 2, UINT64_MAX).failed);
+    cr_assert(cursor_from(whole, 4).left == 1 && !cursor_from(whole, 5).failed &&
+              cursor_from(whole, 6).failed);
+}
+
+Test(cursor, accepts_only_what_comes_next_in_full) {
+    Cursor cursor = CURSOR("a\0bc");
+
+    cr_assert(!CURSOR_ACCEPT(&cursor, "a\0c") && cursor.left == 4);
+    cr_assert(CURSOR_ACCEPT(&cursor, "a\0b") && cursor.left == 1);
+    cr_assert(!CURSOR_ACCEPT(&cursor, "c\0") && !cursor.failed);
+    cr_assert(CURSOR_ACCEPT(&cursor, "c") && cursor.left == 0);
+}

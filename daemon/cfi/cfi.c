@@ -11,6 +11,7 @@
 #include "daemon/cfi/errata.h"
 #include "daemon/cfi/go-rules.h"
 #include "daemon/cfi/infer.h"
+#include "daemon/elf/conventions.h"
 
 #define DEBUG_FRAME_BYTES_MAX (256 * MIB)
 /* The kernel loads no file with more. */
@@ -101,14 +102,13 @@ static bool read_eh_frame(Source *source) {
     return !section.bytes.failed && entries_read(&source->builder, &section, n_fdes);
 }
 
-/* The older form of compression: a .zdebug_* section that starts with "ZLIB" and a big-endian size. */
 static bool decompress_gnu(Source *source, Elf_Scn *section, const GElf_Shdr *header) {
     Cursor bytes = source_bytes(source, header->sh_offset, header->sh_size);
 
-    cursor_take(&bytes, strlen("ZLIB"));
-    if (be64toh(cursor_u64(&bytes)) > DEBUG_FRAME_BYTES_MAX)
+    if (elf_read_zdebug_header(&bytes) > DEBUG_FRAME_BYTES_MAX)
         return false;
-    /* This also fails if libdw has done it already. If the section is corrupt instead, so are its entries. */
+    /* This also fails if an earlier table of this file has done it. If the section is corrupt instead, so are
+     * its entries. */
     elf_compress_gnu(section, 0, 0);
     return true;
 }
@@ -148,10 +148,6 @@ static bool read_go_table(Source *source) {
     return !go_table_open(source->elf, &table) || go_add_rules(&source->builder, &table);
 }
 
-static bool is_plt(const char *name) {
-    return streq(name, ".plt") || startswith(name, ".plt.") || streq(name, ".iplt");
-}
-
 /* Sections are the better guide, since an executable segment may hold data too. */
 static void find_code(const Source *source, CodeMap *map) {
     const Builder *builder = &source->builder;
@@ -162,7 +158,7 @@ static void find_code(const Source *source, CodeMap *map) {
         if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS &&
             header.sh_flags & SHF_EXECINSTR) {
             code_map_add_region(map, header.sh_addr, source_bytes(source, header.sh_offset, header.sh_size),
-                                is_plt(section_name(source, &header)));
+                                elf_section_is_plt(section_name(source, &header)));
             found = true;
         }
     for (size_t i = 0; !found && i < builder->n_segments; i++) {
@@ -222,11 +218,6 @@ static int read_code(Source *source) {
     return infer_rules(&source->builder, &map, find_process_entry(source));
 }
 
-static bool is_native(const GElf_Ehdr *header) {
-    return header->e_machine == arch_cfi.machine && header->e_ident[EI_CLASS] == ELFCLASS64 &&
-           header->e_ident[EI_DATA] == ELFDATA2LSB;
-}
-
 int cfi_build_table(Elf *elf, Buffer *out, const char **ret_note) {
     _cleanup_(source_deinit) Source source = {.elf = elf};
     size_t size = 0;
@@ -242,7 +233,7 @@ int cfi_build_table(Elf *elf, Buffer *out, const char **ret_note) {
     int r = 0;
     builder_init(&source.builder);
     read_segments(&source);
-    if (is_native(&source.header)) {
+    if (elf_header_is_for(&source.header, arch_cfi.machine)) {
         source.corrupt |= !read_go_table(&source);
         source.corrupt |= !read_eh_frame(&source);
         source.corrupt |= !read_debug_frame(&source);

@@ -1,5 +1,6 @@
 #include <libdeflate.h>
 
+#include "daemon/elf/conventions.h"
 #include "daemon/worker/dwarf-file.h"
 
 /* libdw exits when an allocation fails, so this much must be left once the sections are in memory. */
@@ -69,10 +70,9 @@ static int inflate_section(DwarfFile *file, Elf_Scn *handle, const Section *sect
     bool is_old = startswith(section->name, ".zdebug_");
     Elf64_Chdr header = {.ch_type = ELFCOMPRESS_ZLIB};
 
-    if (is_old) {
-        cursor_take(&bytes, strlen("ZLIB"));
-        header.ch_size = be64toh(cursor_u64(&bytes));
-    } else if (section->header.sh_flags & SHF_COMPRESSED)
+    if (is_old)
+        header.ch_size = elf_read_zdebug_header(&bytes);
+    else if (section->header.sh_flags & SHF_COMPRESSED)
         cursor_read(&bytes, &header, sizeof(header));
     else
         return 0;

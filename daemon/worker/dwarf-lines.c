@@ -1,5 +1,6 @@
 #include <dwarf.h>
 
+#include "base/sort.h"
 #include "daemon/worker/dwarf-lines.h"
 #include "proto/worker-protocol.h"
 
@@ -279,15 +280,12 @@ const LineRow *line_table_find(const LineTable *table, uint64_t address) {
     if (!sequence)
         return NULL;
 
-    size_t low = sequence_start(table, sequence->number), high = table->sequence_ends.items[sequence->number];
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        if (table->rows.items[middle].address <= address)
-            low = middle;
-        else
-            high = middle;
-    }
-    return &table->rows.items[low];
+    size_t start = sequence_start(table, sequence->number),
+           end = table->sequence_ends.items[sequence->number];
+    LineRow *first = &table->rows.items[start];
+    VEC(LineRow) later = {.items = first + 1, .n = end - start - 1};
+
+    return first + VEC_COUNT_UP_TO(&later, address, address);
 }
 
 /* Returns false if the path has no last component that ".." would undo. */

@@ -1,10 +1,5 @@
 #include "daemon/worker/go.h"
-#include "proto/worker-protocol.h"
-
-static void put_cut(Buffer *reply, const char *text) {
-    buffer_put(reply, text, strnlen(text, WORKER_NAME_MAX_BYTES));
-    buffer_put_char(reply, '\0');
-}
+#include "daemon/worker/reply.h"
 
 bool go_put_sources(const GoTable *table, uint64_t address, Buffer *reply) {
     GoSource sources[WORKER_SOURCES_MAX];
@@ -14,8 +9,8 @@ bool go_put_sources(const GoTable *table, uint64_t address, Buffer *reply) {
         return false;
     buffer_put_u32(reply, (uint32_t)n);
     while (n-- > 0) {
-        put_cut(reply, sources[n].function);
-        put_cut(reply, sources[n].path);
+        reply_put_text(reply, sources[n].function);
+        reply_put_text(reply, sources[n].path);
         buffer_put_u32(reply, sources[n].line);
     }
     return true;

@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "daemon/elf/conventions.h"
 #include "daemon/worker/arch.h"
 #include "daemon/worker/image.h"
 
@@ -79,11 +80,6 @@ static int read_sections(Image *image, const GElf_Ehdr *file) {
     return 0;
 }
 
-static bool is_native(const Elf64_Ehdr *file) {
-    return memcmp(file->e_ident, ELFMAG, SELFMAG) == 0 && file->e_ident[EI_CLASS] == ELFCLASS64 &&
-           file->e_ident[EI_DATA] == ELFDATA2LSB && file->e_machine == native_arch->machine;
-}
-
 static int open_elf(Image *image, Elf64_Ehdr *ret_header) {
     if (fstat(image->fd, &image->status) < 0)
         return -errno;
@@ -93,7 +89,7 @@ static int open_elf(Image *image, Elf64_Ehdr *ret_header) {
     ssize_t n = pread(image->fd, ret_header, sizeof(*ret_header), 0);
     if (n < 0)
         return -errno;
-    if (n != sizeof(*ret_header) || !is_native(ret_header))
+    if (n != sizeof(*ret_header) || !elf_header_is_for(ret_header, native_arch->machine))
         return -ENOEXEC;
 
     errno = 0;
@@ -144,7 +140,7 @@ int image_new_embedded(void *bytes, size_t size, Image **ret) {
     *image = (Image){.fd = -1, .bytes = start};
 
     cursor_read(&start, &header, sizeof(header));
-    image->elf = is_native(&header) ? elf_memory(bytes, size) : NULL;
+    image->elf = elf_header_is_for(&header, native_arch->machine) ? elf_memory(bytes, size) : NULL;
     if (elf_kind(image->elf) != ELF_K_ELF)
         return -ENOEXEC;
 
@@ -164,12 +160,12 @@ void image_free(Image *image) {
     free(image);
 }
 
-/* Not by the change time, which also moves when the file is renamed or deleted. */
 void image_release_pages(const Image *image) {
     if (image && image->is_mapped)
         (void)madvise((void *)image->bytes.at, image->bytes.left, MADV_DONTNEED);
 }
 
+/* Not by the change time, which also moves when the file is renamed or deleted. */
 bool image_has_changed(const Image *image) {
     struct stat now;
 

@@ -1,7 +1,7 @@
 /* Gives addresses to generated functions. The functions claim them, the latest first, and each address is
  * visited once however many of them overlap. */
 #include "daemon/worker/jit-code.h"
-#include "proto/worker-protocol.h"
+#include "daemon/worker/reply.h"
 
 typedef struct Claim {
     const JitFunction *owner;
@@ -33,11 +33,6 @@ static size_t next_open(Claim *claims, size_t i) {
     return i;
 }
 
-static void put_cut(Buffer *reply, const char *text, size_t size_max) {
-    buffer_put(reply, text, strnlen(text, MIN(size_max, WORKER_NAME_MAX_BYTES)));
-    buffer_put_char(reply, '\0');
-}
-
 static void put_source(Buffer *reply, const JitFunction *function, uint64_t address) {
     const char *path = "";
     uint32_t line = 0;
@@ -49,8 +44,8 @@ static void put_source(Buffer *reply, const JitFunction *function, uint64_t addr
     }
     jit_dump_find_line(function, address, &path, &line);
     buffer_put_u32(reply, 1);
-    put_cut(reply, (const char *)function->name.at, function->name.left);
-    put_cut(reply, path, SIZE_MAX);
+    reply_put_text_within(reply, (const char *)function->name.at, function->name.left);
+    reply_put_text(reply, path);
     buffer_put_u32(reply, line);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/worker/names.h"
 #include "daemon/worker/debug-info.h"
 #include "daemon/worker/go.h"
+#include "daemon/worker/reply.h"
 #include "daemon/worker/symbols.h"
 
 #define NO_LINES ", so inlined functions and lines are missing"
@@ -189,8 +190,7 @@ int names_put_ranges(Names *names, Cursor addresses, Buffer *reply) {
         r = find_range(names, address, &span, &function);
         buffer_put_u64(reply, span.first);
         buffer_put_u64(reply, span.last);
-        buffer_put(reply, function, strnlen(function, WORKER_NAME_MAX_BYTES));
-        buffer_put_char(reply, '\0');
+        reply_put_text(reply, function);
     }
     image_release_pages(names->binary);
     image_release_pages(names->sides.debug);

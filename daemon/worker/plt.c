@@ -1,8 +1,7 @@
 #include "daemon/worker/plt.h"
 #include "base/idmap.h"
+#include "daemon/elf/conventions.h"
 #include "daemon/worker/arch.h"
-
-static const char *const plt_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
 
 typedef struct Plt {
     const Image *image;
@@ -88,7 +87,7 @@ int plt_add_stubs(const Image *image, const ElfSymbols *dynamic, const SymbolInd
         if (r >= 0 && section->header.sh_type == SHT_RELA && (section->header.sh_flags & SHF_ALLOC))
             r = index_relocations(&plt, image_section_bytes(image, section));
 
-    ARRAY_FOREACH(name, plt_sections) {
+    ARRAY_FOREACH(name, elf_plt_sections) {
         const Section *section = image_section_named(image, *name);
         if (r >= 0 && section)
             r = add_section(&plt, section, stubs);

@@ -12,8 +12,6 @@
 #include "base/log.h"
 #include "daemon/worker/sandbox.h"
 
-/* Asking the name service would load foreign code, and could wait for the network. */
-
 DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release);
 
 typedef struct Rule {

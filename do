@@ -6,28 +6,25 @@ BUILD_PACKAGES=(
     build-essential meson ninja-build pkg-config clang lld llvm bpftool scdoc
     libbpf-dev libevent-dev libelf-dev libdw-dev libjson-c-dev libsystemd-dev libseccomp-dev libcap-dev
     libxxhash-dev libcapstone-dev libdebuginfod-dev liblzma-dev libdeflate-dev libiberty-dev
-    libprotobuf-c-dev protobuf-c-compiler zlib1g-dev
+    libprotobuf-c-dev protobuf-c-compiler zlib1g-dev libncurses-dev libsqlite3-dev libcurl4-openssl-dev
 )
-BUILD_PACKAGES+=(libncurses-dev)
-BUILD_PACKAGES+=(libsqlite3-dev)
-BUILD_PACKAGES+=(libcurl4-openssl-dev)
-TEST_PACKAGES=(libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc)
-TEST_PACKAGES+=(libdevel-nytprof-perl) # for its copy of flamegraph.pl
-TEST_PACKAGES+=(golang-go default-jdk-headless)
-TEST_PACKAGES+=(libfuse3-dev)
-TEST_PACKAGES+=(tmux zsh)
-TEST_PACKAGES+=(chromium)
-TEST_PACKAGES+=(tzdata)
+TEST_PACKAGES=(
+    libcriterion-dev debuginfod nodejs python3 sqlite3 openssl g++ libc6-dbg dwz elfutils xz-utils rustc
+    golang-go default-jdk-headless libfuse3-dev tmux zsh chromium tzdata
+    libdevel-nytprof-perl # for its copy of flamegraph.pl
+)
 DEB_PACKAGES=(debhelper)
-LINT_PACKAGES=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross libc6-dev-amd64-cross)
-LINT_PACKAGES+=(mypy flake8)
-LINT_PACKAGES+=(eslint node-typescript)
+LINT_PACKAGES=(
+    clang-format clang-tidy shellcheck libc6-dev-arm64-cross libc6-dev-amd64-cross mypy flake8 eslint node-typescript
+)
 BENCH_PACKAGES=(libcriterion-dev python3 g++ nodejs sqlite3 openssl linux-perf)
 FUZZ_PACKAGES=(libclang-rt-dev)
 
 SOURCE_DIRS=(base proto daemon client tests examples)
-TEST_PROGRAMS=(tests/unit/unit-tests tests/unit/daemon-tests tests/unit/client/client-tests tests/system/system-tests)
-TEST_PROGRAMS+=(tests/system/fault-tests tests/system/recorder-tests)
+TEST_PROGRAMS=(
+    tests/unit/unit-tests tests/unit/daemon-tests tests/unit/client/client-tests
+    tests/system/system-tests tests/system/fault-tests tests/system/recorder-tests
+)
 
 # Of the two tests that TEST_BOTH makes in these suites, each build runs one. The sanitizers get perf, under which the
 # daemon does what the kernel otherwise does. Criterion aborts on a pattern that is long enough to name each test.

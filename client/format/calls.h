@@ -3,10 +3,29 @@
 #pragma once
 
 #include "client/format/human.h"
-#include "client/format/view.h"
+#include "proto/profile.h"
 
 #define UNKNOWN_NAME "[unknown]"
 #define TRUNCATED_NAME "[truncated]"
+
+typedef enum GroupBy {
+    GROUP_BY_NAME, /* the thread's: threads of one name are one group */
+    GROUP_BY_THREAD,
+    GROUP_BY_PROCESS,
+    GROUP_BY_UNIT,
+    GROUP_BY_COUNT,
+} GroupBy;
+
+typedef enum FunctionKind {
+    FUNCTION_NATIVE,
+    FUNCTION_INLINED,
+    FUNCTION_KERNEL,
+    FUNCTION_JIT,
+    FUNCTION_GROUP,     /* not code: the root and the groups */
+    FUNCTION_TRUNCATED, /* not code: stands for the missing callers */
+    FUNCTION_STATE,     /* not code: what the thread was doing */
+    FUNCTION_KIND_COUNT,
+} FunctionKind;
 
 typedef struct Call {
     const Profile *profile;

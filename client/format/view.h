@@ -7,37 +7,18 @@
  * the root has samples. All names are inert. */
 #pragma once
 
-#include "proto/profile.h"
+#include "client/format/calls.h"
 
 #define VIEW_ROOT 0U
 #define VIEW_NONE UINT32_MAX
 /* A larger profile fails with -E2BIG. */
 #define VIEW_NODES_MAX (32U << 20)
 
-typedef enum GroupBy {
-    GROUP_BY_NAME, /* the thread's: threads of one name are one group */
-    GROUP_BY_THREAD,
-    GROUP_BY_PROCESS,
-    GROUP_BY_UNIT,
-    GROUP_BY_COUNT,
-} GroupBy;
-
 typedef struct ViewOptions {
     GroupBy group_by;
     bool merge_recursion; /* a function that calls itself directly is one node */
     bool blames_by_name;  /* as it must for folded stacks, which do not say what file a function is in */
 } ViewOptions;
-
-typedef enum FunctionKind {
-    FUNCTION_NATIVE,
-    FUNCTION_INLINED,
-    FUNCTION_KERNEL,
-    FUNCTION_JIT,
-    FUNCTION_GROUP,     /* not code: the root and the groups */
-    FUNCTION_TRUNCATED, /* not code: stands for the missing callers */
-    FUNCTION_STATE,     /* not code: what the thread was doing */
-    FUNCTION_KIND_COUNT,
-} FunctionKind;
 
 typedef struct ViewFunction {
     uint32_t name, file; /* strings of the view; the file is without its directory */

@@ -1,6 +1,7 @@
 /* Copies each side's View into the one tree, then finds every function's hottest line in the profile. */
 #include "client/format/flamegraph-tree.h"
 #include "base/text.h"
+#include "client/format/calls.h"
 
 typedef struct Copier {
     FlameTree *tree;
@@ -168,17 +169,18 @@ static int add_inert(LineCounter *counter, const char *text, uint32_t *ret) {
     return counter->text.failed ? -ENOMEM : add_string(counter->tree, text, ret);
 }
 
-static int count_line(LineCounter *counter, const ProfileSource *source, uint32_t file, FunctionKind kind,
-                      uint64_t samples) {
+static int count_line(LineCounter *counter, const Call *call, uint64_t samples) {
+    const ProfileSource *source = call->source;
     FlameTree *tree = counter->tree;
     Line line = {.number = source->line};
-    uint32_t name, id;
+    uint32_t name, file, id;
 
     if (add_inert(counter, profile_string(counter->profile, source->function), &name) < 0 ||
+        add_inert(counter, path_basename(call_binary(call)), &file) < 0 ||
         add_inert(counter, profile_string(counter->profile, source->path), &line.path) < 0)
         return -ENOMEM;
 
-    FlameKey key = make_key(tree, name, file, kind);
+    FlameKey key = make_key(tree, name, file, call_kind(call));
     FlameFunction *function = INDEX_FIND(&tree->function_index, &tree->functions, &key, sizeof(key));
     if (!function)
         return 0;
@@ -195,23 +197,11 @@ static int count_line(LineCounter *counter, const ProfileSource *source, uint32_
     return 0;
 }
 
-static int count_frame(LineCounter *counter, const ProfileFrame *frame, uint64_t samples) {
-    static const FunctionKind kinds[FRAME_KIND_COUNT] = {
-        [FRAME_NATIVE] = FUNCTION_NATIVE, [FRAME_KERNEL] = FUNCTION_KERNEL, [FRAME_JIT] = FUNCTION_JIT};
-    const Profile *profile = counter->profile;
-    ProfileString path = frame->file == PROFILE_NONE ? 0 : profile->files.items[frame->file].path;
-    uint32_t file;
-
-    int r = add_inert(counter, path_basename(profile_string(profile, path)), &file);
-    for (uint32_t next = frame->source; r >= 0 && next != PROFILE_NONE;) {
-        const ProfileSource *source = &profile->sources.items[next];
-
-        next = source->inlined_into;
-        if (source->path)
-            r = count_line(counter, source, file,
-                           next == PROFILE_NONE ? kinds[frame->kind] : FUNCTION_INLINED, samples);
-    }
-    return r;
+static int count_frame(LineCounter *counter, uint32_t frame, uint64_t samples) {
+    CALL_FOREACH(call, counter->profile, frame)
+        if (call.source->path && count_line(counter, &call, samples) < 0)
+            return -ENOMEM;
+    return 0;
 }
 
 static int find_hottest_lines(FlameTree *tree, const Profile *profile) {
@@ -232,9 +222,9 @@ static int find_hottest_lines(FlameTree *tree, const Profile *profile) {
         if (node->parent != PROFILE_NONE)
             by_node[node->parent] += by_node[i];
     }
-    for (size_t i = 0; r >= 0 && i < profile->frames.n; i++)
+    for (uint32_t i = 0; r >= 0 && i < profile->frames.n; i++)
         if (by_frame[i])
-            r = count_frame(&counter, &profile->frames.items[i], by_frame[i]);
+            r = count_frame(&counter, i, by_frame[i]);
     return r;
 }
 

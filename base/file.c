@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
@@ -37,6 +38,10 @@ int fd_write_all(int fd, const void *bytes, size_t size) {
         done += (size_t)n;
     }
     return 0;
+}
+
+bool fd_is_readable(int fd) {
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
 }
 
 /* Best effort: the file is in place by now, and a directory need not be readable. */

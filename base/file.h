@@ -1,4 +1,4 @@
-/* Whole files in and out. All of these block. */
+/* Files, descriptors and directories. All that read or write block. */
 #pragma once
 
 #include <dirent.h>
@@ -13,6 +13,9 @@ int fd_read_all(int fd, size_t max_bytes, Buffer *buffer);
 int file_read(int dir_fd, const char *path, size_t max_bytes, Buffer *buffer);
 
 int fd_write_all(int fd, const void *bytes, size_t size);
+
+/* Whether a read would return at once. */
+bool fd_is_readable(int fd);
 
 /* Puts a new file in the path's place, whole or not at all. A durable one also survives a loss of power. */
 int file_replace(const char *path, mode_t mode, bool durable, const void *bytes, size_t size);

@@ -4,9 +4,6 @@
 #include "base/buffer.h"
 #include "proto/profile.h"
 
-/* Appends the directory for what profctl keeps. Fails with -ENOENT if the caller has none. */
-int user_state_put_directory(Buffer *path);
-
 /* Fills an empty buffer. Fails with -ENOENT if the caller has no place for it. */
 int last_profile_path(Buffer *path);
 

@@ -12,7 +12,7 @@ subdir('format')
 libclient = static_library('client',
   'child.c', 'command-line.c', 'connection.c', 'delivery.c', 'event-choice.c', 'help.c', 'input.c', 'last.c',
   'library.c', 'moment.c', 'options.c', 'output.c', 'private-daemon.c', 'recall.c', 'session.c', 'span.c',
-  'suggest.c', 'terminal.c', 'verb.c',
+  'suggest.c', 'terminal.c', 'user-state.c', 'verb.c',
   'binary/debuginfod.c',
   'binary/elf-file.c',
   'binary/finder.c',

@@ -2,7 +2,7 @@
 #include "client/span.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "client/format/coverage.h"
+#include "client/format/human.h"
 #include "client/moment.h"
 
 #define RANGE_SEPARATOR ".."

@@ -6,22 +6,6 @@
 /* The last moments before a request may still be on their way from the kernel. */
 #define SHORTFALL_MIN_US (2 * US_PER_SEC)
 
-struct tm local_clock(uint64_t time_us) {
-    time_t time = (time_t)(time_us / US_PER_SEC);
-    struct tm clock = {.tm_zone = ""};
-
-    localtime_r(&time, &clock);
-    return clock;
-}
-
-Phrase human_time(uint64_t time_us) {
-    struct tm clock = local_clock(time_us);
-    Phrase phrase = {};
-
-    strftime(phrase.text, sizeof(phrase.text), "%F %T %Z", &clock);
-    return phrase;
-}
-
 void put_times(Buffer *out, uint64_t since_us, uint64_t until_us) {
     struct tm since = local_clock(since_us), until = local_clock(until_us);
     bool same_day = since.tm_year == until.tm_year && since.tm_yday == until.tm_yday;

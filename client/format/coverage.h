@@ -2,14 +2,9 @@
  */
 #pragma once
 
-#include <time.h>
-
 #include "client/format/human.h"
 #include "proto/profile.h"
 
-struct tm local_clock(uint64_t time_us);
-/* "2026-03-01 14:05:00 CET". */
-Phrase human_time(uint64_t time_us);
 /* "2026-03-01 14:05:00 to 14:15:00 CET". The date and the zone are given twice if they change. */
 void put_times(Buffer *out, uint64_t since_us, uint64_t until_us);
 

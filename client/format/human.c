@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "client/format/human.h"
 
@@ -44,6 +45,22 @@ Phrase human_size(uint64_t bytes) {
 
 Phrase human_count(uint64_t n, const char *singular, const char *plural) {
     return phrase("%" PRIu64 " %s", n, n == 1 ? singular : plural);
+}
+
+struct tm local_clock(uint64_t time_us) {
+    time_t time = (time_t)(time_us / US_PER_SEC);
+    struct tm clock = {.tm_zone = ""};
+
+    localtime_r(&time, &clock);
+    return clock;
+}
+
+Phrase human_time(uint64_t time_us) {
+    struct tm clock = local_clock(time_us);
+    Phrase phrase = {};
+
+    strftime(phrase.text, sizeof(phrase.text), "%F %T %Z", &clock);
+    return phrase;
 }
 
 void put_inert(Buffer *out, const char *text) {

@@ -1,6 +1,8 @@
 /* Text for people: quantities with their units, names that are safe to show, and colour. */
 #pragma once
 
+#include <time.h>
+
 #include "base/buffer.h"
 
 /* What the reader's device can show. A zeroed one is plain ASCII. */
@@ -28,6 +30,10 @@ Phrase human_span(uint64_t us);
 Phrase human_size(uint64_t bytes);
 /* "1 thread", "2 threads". */
 Phrase human_count(uint64_t n, const char *singular, const char *plural);
+
+struct tm local_clock(uint64_t time_us);
+/* "2026-03-01 14:05:00 CET". */
+Phrase human_time(uint64_t time_us);
 
 static inline double percent_of(uint64_t part, uint64_t whole) {
     return whole ? 100.0 * (double)part / (double)whole : 0;

@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "client/library.h"

@@ -2,8 +2,6 @@
  * verified, and no redirect is followed. */
 #pragma once
 
-#include <poll.h>
-
 #include "base/buffer.h"
 
 typedef struct HttpSettings {
@@ -48,7 +46,3 @@ const char *http_url(const Http *http);
 
 /* Fails, and logs, only if no request could be made. */
 int http_post(Http *http, Endpoint endpoint, const Buffer *body, Answer *ret);
-
-static inline bool fd_is_readable(int fd) {
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
-}

@@ -1,14 +1,15 @@
 /* Streams the recorder's slices to a fleet's back end. Only a wrong set-up ends it, and only at the start. */
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/utsname.h>
 
 #include "base/log.h"
 #include "base/parse.h"
-#include "client/last.h"
 #include "client/push/pusher.h"
 #include "client/push/schedule.h"
+#include "client/user-state.h"
 #include "client/verb.h"
 #include "proto/varlink.h"
 

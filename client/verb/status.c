@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "client/connection.h"
-#include "client/format/coverage.h"
+#include "client/format/human.h"
 #include "client/format/metrics.h"
 #include "client/terminal.h"
 #include "client/verb.h"

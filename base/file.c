@@ -107,3 +107,12 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 int directory_remove(const char *path) {
     return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 ? -errno : 0;
 }
+
+void program_find(const char *nearby, const char *installed, char path[static PATH_MAX]) {
+    char self[PATH_MAX] = {};
+
+    if (readlink("/proc/self/exe", self, sizeof(self) - 1) <= 0 ||
+        snprintf(path, PATH_MAX, "%.*s%s", (int)(path_basename(self) - self), self, nearby) >= PATH_MAX ||
+        access(path, X_OK) < 0)
+        text_copy(path, PATH_MAX, installed);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <limits.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"
@@ -24,3 +25,8 @@ int file_replace(const char *path, mode_t mode, bool durable, const void *bytes,
 int directory_make(const char *path, mode_t mode);
 /* Like rm -r, but it stays on one file system. */
 int directory_remove(const char *path);
+
+/* Chooses `nearby`, which is relative to the running program's directory, if that can be executed, as in a
+ * build tree; or else `installed`, which may be missing too. Neither PATH nor the working directory has a
+ * say. */
+void program_find(const char *nearby, const char *installed, char path[static PATH_MAX]);

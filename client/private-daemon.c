@@ -32,16 +32,6 @@ struct PrivateDaemon {
     int wait_status;
 };
 
-/* In a build tree the daemon is next door. */
-static void find_program(char *program, size_t size) {
-    _cleanup_(freep) char *self = realpath("/proc/self/exe", NULL);
-
-    if (self)
-        snprintf(program, size, "%.*s../daemon/profd", (int)(path_basename(self) - self), self);
-    if (!self || access(program, X_OK) < 0)
-        text_copy(program, size, PROFD_SBIN_DIR "/profd");
-}
-
 static int make_directory(PrivateDaemon *daemon) {
     const char *parent = getenv("TMPDIR");
     char directory[sizeof(daemon->directory)];
@@ -151,7 +141,7 @@ static int private_daemon_start(PrivateDaemon **ret, Connection **ret_connection
     daemon->log_fd = memfd_create("profd-log", MFD_CLOEXEC);
     if (daemon->log_fd < 0)
         return log_error_errno(errno, "Cannot make a log for a private profd: %m. Start profd yourself.");
-    find_program(daemon->program, sizeof(daemon->program));
+    program_find("../daemon/profd", PROFD_SBIN_DIR "/profd", daemon->program);
     int r = make_directory(daemon);
     if (r < 0)
         return r;

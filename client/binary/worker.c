@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "client/binary/worker.h"
 
 /* More than the daemon grants: this is where files that were too large for it get their names. */
@@ -17,16 +17,6 @@ struct Worker {
     pid_t pid; /* 0 until it runs */
     int fd;
 };
-
-/* In a build tree it is nearby. */
-static void find_program(char *program, size_t size) {
-    _cleanup_(freep) char *self = realpath("/proc/self/exe", NULL);
-
-    if (self)
-        snprintf(program, size, "%.*s../daemon/worker/profd-worker", (int)(path_basename(self) - self), self);
-    if (!self || access(program, X_OK) < 0)
-        text_copy(program, size, PROFD_HELPER_DIR "/profd-worker");
-}
 
 static int spawn(Worker *worker, char *program) {
     char *arguments[] = {program, (char *)MEMORY_MAX_BYTES, NULL};
@@ -97,7 +87,7 @@ int worker_new(Worker **ret) {
     if (!worker)
         return log_oom();
     *worker = (Worker){.fd = -1};
-    find_program(program, sizeof(program));
+    program_find("../daemon/worker/profd-worker", PROFD_HELPER_DIR "/profd-worker", program);
 
     int r = spawn(worker, program) ?: receive_message(worker, &greeting);
     if (r >= 0 && !streq(buffer_text(&greeting), CHANNEL_GREETING))

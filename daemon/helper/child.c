@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/text.h"
+#include "base/file.h"
 #include "base/timer.h"
 #include "daemon/helper/child.h"
 
@@ -34,25 +34,18 @@ struct Child {
 DEFINE_CLEANUP(Child *, child_free);
 
 int child_program_find(const char *name, char **ret_path) {
-    char self[PATH_MAX] = {}, *path;
+    char nearby[PATH_MAX], installed[PATH_MAX], path[PATH_MAX];
 
-    if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0) {
-        if (asprintf(&path, "%.*s%s/profd-%s", (int)(path_basename(self) - self), self, name, name) < 0)
-            return -ENOMEM;
-        if (access(path, X_OK) == 0) {
-            *ret_path = path;
-            return 0;
-        }
-        free(path);
-    }
-
-    if (asprintf(&path, PROFD_HELPER_DIR "/profd-%s", name) < 0)
-        return -ENOMEM;
-    if (access(path, X_OK) < 0) {
-        free(path);
+    snprintf(nearby, sizeof(nearby), "%s/profd-%s", name, name);
+    snprintf(installed, sizeof(installed), PROFD_HELPER_DIR "/profd-%s", name);
+    program_find(nearby, installed, path);
+    if (access(path, X_OK) < 0)
         return -ENOENT;
-    }
-    *ret_path = path;
+
+    char *copy = strdup(path);
+    if (!copy)
+        return -ENOMEM;
+    *ret_path = copy;
     return 0;
 }
 

@@ -61,3 +61,14 @@ Test(file, makes_missing_parents_but_no_directory_of_a_file) {
     cr_assert_eq(directory_make("a/b/c/f/g", 0700), -ENOTDIR);
     cr_assert_eq(directory_make("", 0700), -ENOENT);
 }
+
+Test(file, a_program_is_found_beside_this_one_and_never_in_the_working_directory) {
+    _cleanup_(freep) char *self = realpath("/proc/self/exe", NULL);
+    char path[PATH_MAX];
+
+    program_find(strrchr(self, '/') + 1, "/installed", path);
+    cr_assert_str_eq(path, self);
+    cr_assert_eq(file_replace("planted", 0700, false, "", 0), 0);
+    program_find("planted", "/installed", path);
+    cr_assert_str_eq(path, "/installed");
+}

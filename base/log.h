@@ -18,3 +18,5 @@ bool log_goes_to_journal(void);
 #define log_warning_errno(error, ...) log_full(LOG_WARNING, (error), __VA_ARGS__)
 #define log_error_errno(error, ...) log_full(LOG_ERR, (error), __VA_ARGS__)
 #define log_oom() log_error_errno(ENOMEM, "Out of memory.")
+/* For a mistake in what the user has asked for. */
+#define log_usage(...) log_error_errno(EINVAL, __VA_ARGS__)

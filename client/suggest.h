@@ -4,8 +4,6 @@
 #include "base/log.h"
 #include "client/format/human.h"
 
-#define log_usage(...) log_error_errno(EINVAL, __VA_ARGS__)
-
 /* Starts as {.word = word}. */
 typedef struct Suggestion {
     const char *word;

@@ -27,15 +27,14 @@ int filter_add_pattern(StringVec *patterns, const char *pattern) {
     regex_t regex;
 
     if (!*pattern)
-        return log_error_errno(EINVAL, "The regular expression is empty. Give one, or leave the option out.");
+        return log_usage("The regular expression is empty. Give one, or leave the option out.");
 
     int status = regcomp(&regex, pattern, REGEX_FLAGS);
     if (status != 0) {
         regerror(status, &regex, reason, sizeof(reason));
-        return log_error_errno(EINVAL,
-                               "\"%s\" is not a regular expression: %s. Put a backslash before a character "
-                               "that stands for itself.",
-                               pattern, reason);
+        return log_usage("\"%s\" is not a regular expression: %s. Put a backslash before a character "
+                         "that stands for itself.",
+                         pattern, reason);
     }
     regfree(&regex);
     return string_vec_push(patterns, pattern) < 0 ? log_oom() : 0;

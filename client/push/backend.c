@@ -107,6 +107,6 @@ const Backend *backend_by_name(const char *name) {
     ARRAY_FOREACH(backend, backends)
         if (!name || streq(name, backend->name))
             return backend;
-    log_error_errno(EINVAL, "Unknown back end \"%s\". Use pyroscope or parca.", name);
+    log_usage("Unknown back end \"%s\". Use pyroscope or parca.", name);
     return NULL;
 }

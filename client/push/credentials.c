@@ -42,7 +42,7 @@ int credentials_read(Credentials *credentials, const char *path) {
     while (text->size && (text->bytes[text->size - 1] == '\n' || text->bytes[text->size - 1] == '\r'))
         text->size--;
     if (!is_one_line(text))
-        return log_error_errno(EINVAL, "%s is not one line. Put a token in it, or USER:PASSWORD.", path);
+        return log_usage("%s is not one line. Put a token in it, or USER:PASSWORD.", path);
 
     const char *line = buffer_text(text), *token = startswith(line, "Bearer "), *colon = strchr(line, ':');
     if (colon && !token) {

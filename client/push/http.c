@@ -80,8 +80,8 @@ static int take_url(Http *http, const char *url, const char *path) {
     size_t size = strlen(url);
 
     if (strpbrk(url, "@?#"))
-        return log_error_errno(EINVAL, "The URL must have no user, password, query or fragment. Put secrets "
-                                       "in a file, and name it with --credentials.");
+        return log_usage("The URL must have no user, password, query or fragment. Put secrets "
+                         "in a file, and name it with --credentials.");
 
     CURLU *parsed = http->curl.curl_url();
     if (!parsed)
@@ -89,8 +89,7 @@ static int take_url(Http *http, const char *url, const char *path) {
     bool is_valid = http->curl.curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK;
     http->curl.curl_url_cleanup(parsed);
     if (!is_valid || !(startswith(url, "http://") || startswith(url, "https://")))
-        return log_error_errno(EINVAL,
-                               "The URL is malformed. Give one such as https://profiles.example:4040.");
+        return log_usage("The URL is malformed. Give one such as https://profiles.example:4040.");
 
     while (url[size - 1] == '/')
         size--;
@@ -103,7 +102,7 @@ static int take_url(Http *http, const char *url, const char *path) {
 static int take_tenant(Http *http, const char *tenant) {
     for (const char *c = tenant; *c; c++)
         if (!isgraph((uint8_t)*c))
-            return log_error_errno(EINVAL, "\"%s\" is not a tenant. Give one word, in ASCII.", tenant);
+            return log_usage("\"%s\" is not a tenant. Give one word, in ASCII.", tenant);
     buffer_printf(&http->tenant_header, "X-Scope-OrgID: %s", tenant);
     return buffer_status(&http->tenant_header) < 0 ? log_oom() : 0;
 }

@@ -19,20 +19,18 @@ static int check_label(const char *label) {
     size_t size = strspn(label, LABEL_NAME_CHARACTERS);
 
     if (size == 0 || isdigit((uint8_t)*label) || label[size] != '=' || !label[size + 1])
-        return log_error_errno(EINVAL,
-                               "\"%s\" is not a label. Give NAME=VALUE, with a name of letters, digits and "
-                               "underscores, such as region=eu.",
-                               label);
+        return log_usage("\"%s\" is not a label. Give NAME=VALUE, with a name of letters, digits and "
+                         "underscores, such as region=eu.",
+                         label);
     if (startswith(label, "__") || startswith(label, LABEL_SERVICE "="))
-        return log_error_errno(EINVAL, "The label %.*s is reserved. Choose another name.", (int)size, label);
+        return log_usage("The label %.*s is reserved. Choose another name.", (int)size, label);
 
     const char *value = label + size + 1;
     if (size > LABEL_NAME_MAX_BYTES || strlen(value) > LABEL_VALUE_MAX_BYTES ||
         !utf8_is_valid(value, strlen(value)))
-        return log_error_errno(EINVAL,
-                               "The label %.*s is too long or not UTF-8. Keep its name to %d bytes and its "
-                               "value to %d.",
-                               (int)MIN(size, 40), label, LABEL_NAME_MAX_BYTES, LABEL_VALUE_MAX_BYTES);
+        return log_usage("The label %.*s is too long or not UTF-8. Keep its name to %d bytes and its "
+                         "value to %d.",
+                         (int)MIN(size, 40), label, LABEL_NAME_MAX_BYTES, LABEL_VALUE_MAX_BYTES);
     return 0;
 }
 
@@ -52,12 +50,12 @@ int labels_init(Labels *labels, const StringVec *given, const char *host) {
     _cleanup_(buffer_deinit) Buffer own = {};
 
     if (given->n > LABELS_MAX)
-        return log_error_errno(EINVAL, "There are too many labels. Give at most %d.", LABELS_MAX);
+        return log_usage("There are too many labels. Give at most %d.", LABELS_MAX);
     VEC_FOREACH(label, given) {
         int r = check_label(*label);
         if (r >= 0 && has_namesake(labels, *label))
-            return log_error_errno(EINVAL, "The label %.*s is given twice. Leave one out.",
-                                   (int)strcspn(*label, "="), *label);
+            return log_usage("The label %.*s is given twice. Leave one out.", (int)strcspn(*label, "="),
+                             *label);
         if (r >= 0)
             r = add(labels, *label);
         if (r < 0)

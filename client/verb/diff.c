@@ -42,14 +42,13 @@ static int check_output(const Delivery *delivery) {
 
     if (options->lines || options->report.callers || options->report.sort_by ||
         options->report.has_percent_limit)
-        return log_error_errno(EINVAL, "A diff has no --lines, --callers, --sort or --percent-limit. Narrow "
-                                       "it with --focus or --ignore.");
+        return log_usage("A diff has no --lines, --callers, --sort or --percent-limit. Narrow "
+                         "it with --focus or --ignore.");
     VEC_FOREACH(destination, &delivery->destinations)
         if (!writer_of(destination->format))
-            return log_error_errno(EINVAL,
-                                   "A diff cannot be written as %s. Use --format report, flamegraph or "
-                                   "folded, or a file that ends in .txt, .html or .folded.",
-                                   destination->format->name);
+            return log_usage("A diff cannot be written as %s. Use --format report, flamegraph or "
+                             "folded, or a file that ends in .txt, .html or .folded.",
+                             destination->format->name);
     return 0;
 }
 
@@ -59,8 +58,7 @@ static int parse_limit(const char *text, double *ret) {
     double limit = strtod(text, &parsed);
 
     if (parsed == text || parsed != end || (*end && !streq(end, "%")))
-        return log_error_errno(EINVAL, "\"%s\" is not a percentage. Give --fail-above one such as 5 or 0.5.",
-                               text);
+        return log_usage("\"%s\" is not a percentage. Give --fail-above one such as 5 or 0.5.", text);
     *ret = limit;
     return 0;
 }
@@ -117,9 +115,9 @@ static int check_events(const Sides *sides) {
     const char *to = profile_string(after, after->info.event);
 
     if (!diff_is_possible(before, after))
-        return log_error_errno(
-            EINVAL, "Cannot compare %s in %s with %s in %s. Record both with the same event.",
-            *from ? from : "waits", sides->names[SIDE_BEFORE], *to ? to : "waits", sides->names[SIDE_AFTER]);
+        return log_usage("Cannot compare %s in %s with %s in %s. Record both with the same event.",
+                         *from ? from : "waits", sides->names[SIDE_BEFORE], *to ? to : "waits",
+                         sides->names[SIDE_AFTER]);
     if (*from && *to && !streq(from, to) && !(counting_of(before).event && counting_of(after).event))
         log_warning("The profiles may not measure the same thing: one counts %s, the other %s.", from, to);
     return 0;
@@ -159,10 +157,10 @@ static int load_sides(Sides *sides, const Options *options) {
 
     if ((target_is_given(&options->target) || options->target.no_children) && !text_is_span(options->input) &&
         !text_is_span(options->second_input))
-        return log_error_errno(EINVAL, "A target applies only to a span of the past, such as -10m..now. "
-                                       "Narrow files with --focus or --ignore.");
+        return log_usage("A target applies only to a span of the past, such as -10m..now. "
+                         "Narrow files with --focus or --ignore.");
     if (streq(options->input, "-") && streq(options->second_input, "-"))
-        return log_error_errno(EINVAL, "Only one profile can come from stdin. Name a file for the other.");
+        return log_usage("Only one profile can come from stdin. Name a file for the other.");
 
     int r = load_side(sides, SIDE_BEFORE, options->input, options, now_us);
     if (r >= 0)

@@ -37,17 +37,15 @@ static int take_spans(Push *push, const PushOptions *options) {
 
     if (options->interval && (parse_span(options->interval, &push->interval_ns) < 0 ||
                               push->interval_ns < INTERVAL_MIN_NS || push->interval_ns > NS_PER_DAY))
-        return log_error_errno(EINVAL, "\"%s\" is not an interval. Give one from 100ms to 1d, such as 10s.",
-                               options->interval);
+        return log_usage("\"%s\" is not an interval. Give one from 100ms to 1d, such as 10s.",
+                         options->interval);
 
     *max_age_ns = push->pusher.backend->max_age_ns;
     if (options->max_age && (parse_span(options->max_age, max_age_ns) < 0 || *max_age_ns > MAX_AGE_MAX_NS))
-        return log_error_errno(EINVAL, "\"%s\" is not an age. Give one such as 3h, or 0 for no limit.",
-                               options->max_age);
+        return log_usage("\"%s\" is not an age. Give one such as 3h, or 0 for no limit.", options->max_age);
     if (!options->once && *max_age_ns && push->interval_ns >= *max_age_ns)
-        return log_error_errno(EINVAL,
-                               "Slices would be too old before they are sent. Give an --interval below %s.",
-                               human_span(*max_age_ns / NS_PER_US).text);
+        return log_usage("Slices would be too old before they are sent. Give an --interval below %s.",
+                         human_span(*max_age_ns / NS_PER_US).text);
     return 0;
 }
 
@@ -94,7 +92,7 @@ static int push_init(Push *push, const Options *options) {
     Pusher *pusher = &push->pusher;
 
     if (!given->url)
-        return log_error_errno(EINVAL, "Nowhere to push to. Give the back end's address with --url.");
+        return log_usage("Nowhere to push to. Give the back end's address with --url.");
     pusher->socket = options->socket;
     pusher->ledger = &push->ledger;
     pusher->backend = backend_by_name(given->backend);

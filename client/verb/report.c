@@ -24,8 +24,8 @@ static int load_past(const Options *options, Profile **ret) {
     Span span;
 
     if (options->input)
-        return log_error_errno(EINVAL, "--since and --until choose from the recorder's history, not from a "
-                                       "file. Leave out -i, or them.");
+        return log_usage("--since and --until choose from the recorder's history, not from a "
+                         "file. Leave out -i, or them.");
     int r = span_parse(options->since, options->until, clock_ns(CLOCK_REALTIME) / NS_PER_US, &span);
     return r < 0 ? r : recall_profile(options, span, ret);
 }
@@ -34,8 +34,7 @@ static int load(const Options *options, Profile **ret) {
     if (options->since || options->until)
         return load_past(options, ret);
     if (target_is_given(&options->target) || options->target.no_children)
-        return log_error_errno(
-            EINVAL, "A target chooses from the recorder's history. Add --since, as in --since -10m.");
+        return log_usage("A target chooses from the recorder's history. Add --since, as in --since -10m.");
     return options->input ? input_load(options->input, ret) : load_last(ret);
 }
 

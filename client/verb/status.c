@@ -175,13 +175,13 @@ static int choose_printer(const Options *options, Printer **ret) {
     const char *name = options->status_format ?: options->json ? "json" : options->check ? NULL : "text";
 
     if (options->json && !streq(name, "json"))
-        return log_error_errno(EINVAL, "--json contradicts --format %s. Give one of them.", name);
+        return log_usage("--json contradicts --format %s. Give one of them.", name);
     *ret = NULL;
     ARRAY_FOREACH(printer, printers)
         if (name && streq(name, printer->name))
             *ret = printer->print;
     if (name && !*ret)
-        return log_error_errno(EINVAL, "Unknown format \"%s\". Use text, json or prometheus.", name);
+        return log_usage("Unknown format \"%s\". Use text, json or prometheus.", name);
     return 0;
 }
 

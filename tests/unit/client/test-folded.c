@@ -1,16 +1,4 @@
-#include "tests/unit/client/sketch.h"
-
-static Profile *profile;
-static Buffer out;
-
-static void set_up(void) {
-    profile = sketch_new();
-}
-
-static void tear_down(void) {
-    profile_free(profile);
-    buffer_deinit(&out);
-}
+#include "tests/unit/client/fixture.h"
 
 TestSuite(folded, .init = set_up, .fini = tear_down);
 

@@ -1,5 +1,6 @@
 /* A profd for one run, so that root can record on a host where the service is not installed. It lives in a
- * temporary directory that only root can enter, reads no configuration, and does not outlive us. */
+ * temporary directory that only root can enter, reads none of the host's configuration, and does not outlive
+ * us. */
 #pragma once
 
 #include "client/connection.h"

@@ -448,12 +448,13 @@ a file of that name comes first.
 
 ## Reports
 
-The recorder keeps slices, of 10 s by default, and a profile is made of all that
-overlap the span. So it states the span that it really covers, says if that is less
-than you asked for, and lists the gaps in it: times in which nothing was recorded,
-or from which samples have given way to newer ones. *report* and *flamegraph* show
-this, *pprof* has it in comments and *json* in fields, and for all but the first
-two it also goes to stderr. Rates leave out the time in which nothing was recorded.
+The recorder keeps slices, of 10 s by default, and a profile is made of whole ones;
+*Recall* in *profd-protocol*(7) says which. So it states the span that it really
+covers, says if that is less than you asked for, and lists the gaps in it: times in
+which nothing was recorded, or from which samples have given way to newer ones.
+*report* and *flamegraph* show this, *pprof* has it in comments and *json* in fields.
+Unless one of the outputs is a *report*, it also goes to stderr. Rates leave out the
+time in which nothing was recorded.
 
 The recorder names functions from symbol tables. *--lines*, *--debug-dir* or
 *DEBUGINFOD_URLS* adds lines and inlined functions, for the binaries that can still

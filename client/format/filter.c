@@ -137,7 +137,7 @@ static int add_note(const Filter *filter, uint64_t n_before, Profile *profile) {
     buffer_printf(&text, "kept %" PRIu64 " of %" PRIu64 " %s.", profile_totals(profile).samples, n_before,
                   counting_of(profile).plural);
 
-    /* Not profile_add_note(), whose index does not know the copied rows. */
+    /* Not profile_add_note(), which would cut long patterns short, and the totals after them. */
     if (profile_add_string(profile, buffer_text(&text), &note.text) < 0 || text.failed)
         return -ENOMEM;
     return VEC_PUSH(&profile->notes, note);

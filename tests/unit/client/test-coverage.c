@@ -48,18 +48,19 @@ static const char *render(const char *format) {
     return sketch_render(&out, profile, format, (FormatOptions){});
 }
 
-Test(coverage, formats_for_people_state_the_span_and_its_gaps) {
+Test(coverage, report_and_flame_graph_state_the_span_and_its_gaps) {
+    static const char *const names[] = {"report", "flamegraph"};
+
     sketch_samples(profile, "main f", 3000);
     add_gap(1, 5, GAP_NOT_RECORDED);
     add_gap(7, 1, GAP_DROPPED);
 
-    for (const Format *format = formats; format->name; format++)
-        if (format->for_people) {
-            const char *text = render(format->name);
-            assert_contains(text, SPAN_TEXT " (5 min recorded of 10 min)");
-            assert_contains(text, GAP_TEXT);
-            assert_contains(text, "12:08:00 UTC (1 min): some samples have given way");
-        }
+    ARRAY_FOREACH(name, names) {
+        const char *text = render(*name);
+        assert_contains(text, SPAN_TEXT " (5 min recorded of 10 min)");
+        assert_contains(text, GAP_TEXT);
+        assert_contains(text, "12:08:00 UTC (1 min): some samples have given way");
+    }
     assert_contains(render("report"), "about 5 min, 100% of one CPU");
 }
 

@@ -72,6 +72,53 @@ static void read_back(const char *format) {
     cr_assert_eq(profile_read(cursor_of(out.bytes, out.size), &copy, &error), 0, "%s", error.text);
 }
 
+/* The data of the page, whose form flamegraph/tree.js describes. */
+static json_object *flame_data(void) {
+    const char *start = strstr(render("flamegraph"), "{\"diff\":");
+
+    cr_assert(start);
+    json_object *data = json_tokener_parse(start);
+    cr_assert(data);
+    return data;
+}
+
+static size_t number_at(json_object *data, const char *table, size_t i) {
+    return (size_t)json_object_get_int64(json_object_array_get_idx(json_get(data, table), i));
+}
+
+/* Column 0 of a function is its name, and column 1 its kind. */
+static const char *box_text(json_object *data, size_t node, const char *table, size_t column) {
+    size_t i = number_at(data, "functions", 5 * number_at(data, "nodes", 2 * node + 1) + column);
+
+    return json_as_string(json_object_array_get_idx(json_get(data, table), i));
+}
+
+Test(waits, flame_graph_has_a_box_for_each_state_and_knows_how_long_a_sample_waits) {
+    _cleanup_(json_object_putp) json_object *data = flame_data();
+
+    cr_expect_eq(json_get_u64(data, "waitNs"), 10000000);
+    for (size_t i = 0; i < json_length(json_get(data, "stacks")); i += 4) {
+        size_t node = number_at(data, "stacks", i + 1), below = node;
+
+        for (; !streq(box_text(data, node, "kinds", 1), "group"); node -= number_at(data, "nodes", 2 * node))
+            below = node;
+        buffer_printf(&other, "%s %s %zu\n", box_text(data, below, "kinds", 1),
+                      box_text(data, below, "strings", 0), number_at(data, "stacks", i + 3));
+    }
+    assert_contains(buffer_text(&other), "state [sleeping] 200\n");
+    assert_contains(buffer_text(&other), "state [disk-wait] 100\n");
+    assert_contains(buffer_text(&other), "state [running] 100\n");
+}
+
+Test(waits, flame_graph_of_cpu_time_has_no_states) {
+    profile_free(profile);
+    profile = sketch_new();
+    profile->info = (ProfileInfo){.unit = sketch_string(profile, "nanoseconds"), .period = 10000000};
+    sketch_samples(profile, "main", 1);
+    assert_contains(render("flamegraph"), "\"waitNs\":0,");
+    assert_lacks(buffer_text(&out), "\"[running]\",");
+}
+
 Test(waits, report_gives_each_state_and_the_line_that_waits) {
     const char *text = render("report");
 

@@ -12,6 +12,17 @@ test_package_installs_and_starts() {
     as alice profctl status --check
 }
 
+# dpkg-shlibdeps does not see those that are loaded on demand.
+test_package_depends_on_every_library_that_the_client_names() {
+    local names name
+
+    names=$(grep -aoE 'lib[a-z0-9-]+\.so\.[0-9]+' /usr/bin/profctl)
+    contains "$names" libcapstone
+    for name in $names; do
+        compgen -G "/usr/lib/*/$name" || compgen -G "/lib/*/$name" || fail "No package has brought $name." || return
+    done
+}
+
 test_an_upgrade_keeps_the_settings_and_a_started_session() {
     echo '# Mine.' >>/etc/profd/profd.conf
     check_session_survives dpkg --install profd.deb

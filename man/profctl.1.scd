@@ -83,7 +83,8 @@ truncated ones as a share.
 	to the spans. See *COMPARING*.
 
 *verify* [*--debug-dir* _DIR_] _FILE_
-	Check a saved profile's stacks against the machine code. See *VERIFYING*.
+	Check the stacks of a profile that was recorded as JSON against the machine
+	code. See *VERIFYING*.
 
 *archive* [*--debug-dir* _DIR_] _FILE_ _DIR_
 	Copy a saved profile into _DIR_, with its binaries, debug files and dwz

@@ -92,13 +92,31 @@ static int conclude(const Tally *tally, size_t n_edges) {
     return 0;
 }
 
+/* Folded stacks and other tools' pprof name no architecture. Our own pprof does, but has moved each return
+ * address into its call. The same goes for JSON that was made from any of them. */
+static int check_input(const Profile *profile) {
+    bool has_calls = false, has_returns = false;
+
+    VEC_FOREACH(node, &profile->nodes)
+        has_calls |= node->parent != PROFILE_NONE;
+    VEC_FOREACH(frame, &profile->frames)
+        has_returns |= frame->role == FRAME_RETURN;
+    if (!profile->info.architecture || (has_calls && !has_returns))
+        return log_error_errno(ENODATA,
+                               "Nothing can be checked: pprof and folded stacks do not keep return "
+                               "addresses. Give a profile that was recorded as JSON, with -o FILE.json.");
+    return 0;
+}
+
 static int run(const Options *options) {
     _cleanup_(finder_deinit) Finder finder = {};
     _cleanup_(profile_freep) Profile *profile = NULL;
     _cleanup_(vec_deinit) EdgeVec edges = {};
     _cleanup_(buffer_deinit) Buffer out = {};
 
-    int r = finder_init(&finder, &options->debug_dirs) ?: input_load(options->input, &profile) ?: edges_judge(profile, &finder, &edges);
+    int r = finder_init(&finder, &options->debug_dirs)
+                ?: input_load(options->input, &profile)
+                ?: check_input(profile) ?: edges_judge(profile, &finder, &edges);
     if (r < 0)
         return r;
 

@@ -8,6 +8,7 @@ client_tests = executable('client-tests',
   'test-exchange.c', 'test-narrowing.c',
   'test-push.c',
   'test-events.c', 'test-waits.c',
+  'command.c', 'test-verbs.c',
   dependencies: [client_dep, criterion_dep],
 )
 

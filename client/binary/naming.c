@@ -6,6 +6,10 @@
 
 #define ADDRESSES_PER_REQUEST 1024
 
+/* These notes tell how one search went, so the next search replaces them. */
+#define NOTE_FAILED "reading its debug information failed: "
+#define NOTE_NAMELESS "no names were found for build ID "
+
 typedef struct Question {
     uint32_t file, frame;
     uint64_t address;
@@ -72,10 +76,29 @@ static int take_answer(Profile *profile, ProfileFrame *frame, Cursor *reply) {
     return 0;
 }
 
+/* The profile's index does not know the notes that were loaded with it. */
 static int add_note(Profile *profile, uint32_t file, const char *what, const char *detail) {
     const char *name = path_basename(profile_string(profile, profile->files.items[file].path));
+    _cleanup_(buffer_deinit) Buffer text = {};
 
-    return profile_add_note(profile, "%s: %s%s.", name, what, detail) < 0 ? -ENOMEM : 0;
+    buffer_printf(&text, "%s: %s%s.", name, what, detail);
+    VEC_FOREACH(note, &profile->notes)
+        if (streq(profile_string(profile, note->text), buffer_text(&text)))
+            return 0;
+    return profile_add_note(profile, "%s", buffer_text(&text)) < 0 ? -ENOMEM : buffer_status(&text);
+}
+
+static void forget_earlier_search(Profile *profile) {
+    size_t n_kept = 0;
+
+    VEC_FOREACH(note, &profile->notes) {
+        const char *text = profile_string(profile, note->text);
+
+        if (!strstr(text, ": " NOTE_FAILED) && !strstr(text, ": " NOTE_NAMELESS))
+            profile->notes.items[n_kept++] = *note;
+    }
+    profile->notes.n = n_kept;
+    index_deinit(&profile->indices.notes);
 }
 
 static int ask(Profile *profile, Worker *worker, const FdSet *parcels, const Question *questions, size_t n) {
@@ -120,27 +143,27 @@ static int complete_file(Profile *profile, Finder *finder, const Question *quest
     for (size_t done = 0; r >= 0 && done < n; done += ADDRESSES_PER_REQUEST)
         r = ask(profile, worker, &parcels, questions + done, MIN(n - done, ADDRESSES_PER_REQUEST));
     if (r < 0)
-        r = add_note(profile, questions->file, "reading its debug information failed: ",
+        r = add_note(profile, questions->file, NOTE_FAILED,
                      r == -EPIPE ? "the worker crashed" : strerror(-r));
     return r < 0 ? log_oom() : 0;
 }
 
-/* Says so once for each file that is still short of names, with the ID by which to look for it. */
-static int note_nameless(Profile *profile, const Question *questions, size_t n) {
-    const ProfileFile *file = &profile->files.items[questions->file];
+/* Says so for a file that has no name at all, with the ID by which to look for it. */
+static int note_nameless(Profile *profile, uint32_t row) {
+    const ProfileFile *file = &profile->files.items[row];
 
     if (!file->build_id || *profile_string(profile, file->path) == '[')
         return 0;
-    for (size_t i = 0; i < n; i++)
-        if (profile->frames.items[questions[i].frame].source != PROFILE_NONE)
+    VEC_FOREACH(frame, &profile->frames)
+        if (frame->file == row && frame->source != PROFILE_NONE)
             return 0;
-    return add_note(profile, questions->file, "no names were found for build ID ",
-                    profile_string(profile, file->build_id));
+    return add_note(profile, row, NOTE_NAMELESS, profile_string(profile, file->build_id));
 }
 
 int naming_complete(Profile *profile, Finder *finder) {
     _cleanup_(vec_deinit) QuestionVec questions = {};
 
+    forget_earlier_search(profile);
     if (collect_questions(profile, &questions) < 0)
         return log_oom();
     for (size_t start = 0, end = 0; start < questions.n; start = end) {
@@ -150,7 +173,7 @@ int naming_complete(Profile *profile, Finder *finder) {
         int r = complete_file(profile, finder, questions.items + start, end - start);
         if (r < 0)
             return r;
-        if (note_nameless(profile, questions.items + start, end - start) < 0)
+        if (note_nameless(profile, questions.items[start].file) < 0)
             return log_oom();
     }
     return 0;

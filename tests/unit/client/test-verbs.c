@@ -44,3 +44,42 @@ Test(verbs, verify_asks_for_a_longer_recording_when_there_are_no_calls) {
     cr_expect_eq(command_run("verify saved", &out), -ENODATA);
     assert_contains(buffer_text(&out), "Record for longer");
 }
+
+#define NAMELESS "app: no names were found for build ID abcdef."
+
+static ProfileFrame add_nameless_frame(void) {
+    ProfileFile file = {sketch_string(profile, "/nowhere/app"), sketch_string(profile, "abcdef")};
+    ProfileFrame frame = {.address = 0x10, .source = PROFILE_NONE};
+
+    cr_assert_geq(profile_add_file(profile, &file, &frame.file), 0);
+    sketch_stack(profile, (ProfileStack){.node = sketch_node(profile, PROFILE_NONE, frame), .count = 100});
+    return frame;
+}
+
+Test(verbs, a_second_search_in_vain_does_not_repeat_the_note) {
+    add_nameless_frame();
+    save_as("json");
+    for (int round = 0; round < 2; round++) {
+        cr_assert_eq(command_run("report -i saved --debug-dir . -o saved", &out), 0);
+        assert_contains(buffer_text(&out), NAMELESS);
+        assert_lacks(strstr(buffer_text(&out), NAMELESS) + 1, NAMELESS);
+    }
+}
+
+Test(verbs, a_file_that_has_names_loses_the_notes_of_an_earlier_search_and_keeps_others) {
+    ProfileSource source = {sketch_string(profile, "main"), sketch_string(profile, "app.c"), 7, PROFILE_NONE};
+    ProfileFrame frame = add_nameless_frame();
+
+    frame.address++;
+    cr_assert_geq(profile_add_source(profile, &source, &frame.source), 0);
+    sketch_node(profile, PROFILE_NONE, frame);
+    cr_assert_geq(profile_add_note(profile, NAMELESS), 0);
+    cr_assert_geq(profile_add_note(profile, "app: reading its debug information failed: Timer expired."), 0);
+    cr_assert_geq(profile_add_note(profile, "app: it has no unwind information."), 0);
+    save_as("json");
+
+    cr_assert_eq(command_run("report -i saved --debug-dir . -o saved", &out), 0);
+    assert_lacks(buffer_text(&out), NAMELESS);
+    assert_lacks(buffer_text(&out), "failed");
+    assert_contains(buffer_text(&out), "no unwind information");
+}

@@ -174,7 +174,7 @@ A session samples one thing, by default time on a CPU.
 	Keep each sample's time and CPU, for *speedscope*, *perf-script* and *json*.
 	That takes 24 bytes a sample, and up to half of *MaxSessionMemory=* (see
 	*profd.conf*(5)): 700,000 samples by default. Later samples are counted
-	without a time, and a note says so.
+	without a time, and a note says so. *top* accepts it, and keeps no timeline.
 
 *--name* _NAME_
 	Give the session a name that serves as its ID: up to 64 letters, digits and

@@ -172,11 +172,14 @@ static void choose_locale(void) {
 
 static int start(Top *top) {
     Target target = top->options->target;
+    Sampling sampling = top->options->sampling;
     Board *board = &top->board;
     json_object *reply;
 
+    /* Each refresh would carry all of it, and nothing here shows or saves it. */
+    sampling.timeline = false;
     target.all = target.all || !target_is_given(&target);
-    StartRequest request = {&target, &top->options->sampling, .attach = true, .ret_reply = &reply};
+    StartRequest request = {&target, &sampling, .attach = true, .ret_reply = &reply};
     int r = session_start(top->connection, request, &top->id);
     if (r < 0)
         return r;

@@ -1,4 +1,8 @@
 /* Whole verbs, from the command line on, that need no real daemon. */
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include "base/file.h"
 #include "tests/unit/client/command.h"
 #include "tests/unit/client/fixture.h"
@@ -82,4 +86,44 @@ Test(verbs, a_file_that_has_names_loses_the_notes_of_an_earlier_search_and_keeps
     assert_lacks(buffer_text(&out), NAMELESS);
     assert_lacks(buffer_text(&out), "failed");
     assert_contains(buffer_text(&out), "no unwind information");
+}
+
+typedef struct Listener {
+    int fd;
+    char call[1024];
+} Listener;
+
+static void *take_one_call(void *userdata) {
+    Listener *listener = userdata;
+    _cleanup_(closep) int fd = accept(listener->fd, NULL, NULL);
+
+    for (size_t i = 0; i + 1 < sizeof(listener->call); i++)
+        if (read(fd, &listener->call[i], 1) != 1 || !listener->call[i])
+            break;
+    return NULL;
+}
+
+/* Runs the verb against a daemon that hangs up after the first call. */
+static Listener first_call_of(const char *arguments) {
+    struct sockaddr_un address = {AF_UNIX, "socket"};
+    _cleanup_(closep) int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    Listener listener = {.fd = fd};
+    pthread_t thread;
+
+    unlink(address.sun_path);
+    cr_assert(fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 && listen(fd, 1) == 0);
+    cr_assert_eq(pthread_create(&thread, NULL, take_one_call, &listener), 0);
+    cr_expect_lt(command_run(arguments, &out), 0);
+    shutdown(fd, SHUT_RDWR);
+    cr_assert_eq(pthread_join(thread, NULL), 0);
+    return listener;
+}
+
+Test(verbs, top_accepts_timeline_and_does_not_ask_for_one) {
+    Listener start = first_call_of("start --socket socket --all --timeline");
+    Listener top = first_call_of("top --socket socket --batch --timeline");
+
+    assert_contains(start.call, "timeline");
+    assert_contains(top.call, ".Start");
+    assert_lacks(top.call, "timeline");
 }

@@ -131,12 +131,14 @@ After an outage or a restart, a slice that is half sent is finished; then the
 newest go first, and the backlog fills the rest of each interval. The first run
 sends the history that is there, and so does the first after the recorder has
 begun a new store. Slices that the recorder drops before they are sent are
-counted as missed.
+counted as missed, as are those of the oldest gap in a backlog with about a
+thousand. If a slice that is half sent has changed meanwhile, its rest is skipped
+and it is counted as cut short.
 
 A request whose answer is lost is sent again, with the same times and, for
 Pyroscope, the same IDs. A server that does not recognise it counts it twice.
 On *SIGTERM* or *SIGINT* a request under way has three seconds to finish. The
-last line on stderr counts what was sent, rejected, too old and missed.
+last line on stderr counts what was sent, rejected, too old, missed and cut short.
 
 # EXIT STATUS
 

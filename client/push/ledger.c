@@ -60,6 +60,7 @@ int ledger_mark(Ledger *ledger, SliceRange range) {
 
         log_warning("The backlog has too many gaps. Giving up the slices from %" PRIu64 " to %" PRIu64 ".",
                     oldest[0].end, oldest[1].begin - 1);
+        ledger->n_given_up += oldest[1].begin - oldest[0].end;
         oldest[0].end = oldest[1].begin;
         join_ranges(ledger);
     }

@@ -31,6 +31,7 @@ typedef struct Ledger {
     char *store;
     VEC(SliceRange) done;
     PartialSlice partial;
+    uint64_t n_given_up; /* slices, at LEDGER_RANGES_MAX; it is not saved */
 } Ledger;
 
 #define LEDGER_INIT ((Ledger){.lock_fd = -1})

@@ -101,13 +101,14 @@ static uint64_t digest_of(const Profile *arranged) {
     return arranged->stacks.n ? hash_bytes(arranged->stacks.items, VEC_BYTES(&arranged->stacks), 0) >> 1 : 0;
 }
 
-static int send_stacks(Pusher *pusher, uint64_t id, const Profile *arranged) {
+int pusher_send_stacks(Pusher *pusher, uint64_t id, const Profile *arranged) {
     PartialSlice slice = {.id = id, .digest = digest_of(arranged)}, *partial = &pusher->ledger->partial;
     uint64_t n_sent = pusher->counts.samples;
 
     if (partial->position.n_stacks && partial->id == id) {
         if (partial->digest != slice.digest) {
             log_warning("Slice %" PRIu64 " has changed since a part of it was sent. Skipping the rest.", id);
+            pusher->counts.cut_slices++;
             return 0;
         }
         slice = *partial;
@@ -136,7 +137,7 @@ static int send_slice(Round *round, uint64_t id) {
         return r;
     if (series_arrange(profile, round->pusher->backend->max_depth, &arranged) < 0)
         return log_oom();
-    return send_stacks(round->pusher, id, arranged);
+    return pusher_send_stacks(round->pusher, id, arranged);
 }
 
 static int take_slice(Round *round, const Slice *slice) {

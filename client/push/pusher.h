@@ -10,6 +10,7 @@ typedef struct PushCounts {
     uint64_t rejected_samples;
     uint64_t old_slices;  /* skipped for their age */
     uint64_t gone_slices; /* which the store dropped first */
+    uint64_t cut_slices;  /* which changed when they were half sent */
 } PushCounts;
 
 typedef struct Pusher {
@@ -39,3 +40,7 @@ typedef enum RoundEnd {
 /* Begins no further slice after the monotonic deadline. Returns a RoundEnd, or -ECANCELED once stop_fd is
  * readable, or an error that it has logged. */
 int pusher_run_round(Pusher *pusher, uint64_t deadline_ns);
+
+/* A round's step for one slice, from series_arrange(): sends what the ledger does not have of it. Fails as
+ * the round does. */
+int pusher_send_stacks(Pusher *pusher, uint64_t id, const Profile *arranged);

@@ -1,7 +1,7 @@
 #include "base/clock.h"
 #include "client/format/gzip.h"
 #include "client/format/pprof.h"
-#include "client/push/ledger.h"
+#include "client/push/pusher.h"
 #include "client/push/schedule.h"
 #include "client/push/series.h"
 #include "tests/unit/client/sketch.h"
@@ -148,6 +148,20 @@ Test(push, the_ledger_gives_up_the_oldest_gap_after_its_limit) {
     cr_assert_eq(ledger_mark(&ledger, (SliceRange){5000, 5001}), 0);
     assert_gap(&ledger, 2, 0, 0);
     assert_gap(&ledger, 4, 3, 4);
+    cr_expect_eq(ledger.n_given_up, 1);
+}
+
+Test(push, a_slice_that_changed_when_it_was_half_sent_is_counted_as_cut_short) {
+    _cleanup_(profile_freep) Profile *slice = sketch_new(), *arranged = NULL;
+    Ledger ledger = {.partial = {.id = 7, .digest = 1, .position = {.n_stacks = 1, .n_requests = 1}}};
+    Pusher pusher = {.ledger = &ledger};
+
+    sketch_samples(slice, "a", 1);
+    sketch_samples(slice, "b", 2);
+    cr_assert_eq(series_arrange(slice, 1000, &arranged), 0);
+    cr_assert_eq(pusher_send_stacks(&pusher, 7, arranged), 0);
+    cr_expect_eq(pusher.counts.cut_slices, 1);
+    cr_expect_eq(pusher.counts.slices, 0);
 }
 
 Test(push, hosts_keep_their_moments_and_spread_over_the_interval) {

@@ -133,9 +133,7 @@ static void put_label(const Chart *chart, json_object *series) {
 
     put_inert(&name, series_name(series));
     if (text_width(buffer_text(&name)) > room) {
-        name.size = MIN(name.size, 4 * room);
-        while (text_width(buffer_text(&name)) >= room)
-            name.size--;
+        name.size = text_fit(buffer_text(&name), room - 1);
         buffer_put_text(&name, chart->glyphs->ellipsis);
     }
     buffer_printf(chart->out, "%s%s%*s ", buffer_text(&name), suffix.text,

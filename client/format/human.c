@@ -1,5 +1,7 @@
 #include <inttypes.h>
+#include <locale.h>
 #include <stdarg.h>
+#include <wchar.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -95,10 +97,46 @@ void put_coloured(Buffer *out, Style style, Colour colour, const char *format, .
     put_colour(out, style, COLOUR_PLAIN);
 }
 
-size_t text_width(const char *text) {
-    size_t width = 0;
+typedef struct Extent {
+    size_t size, width;
+} Extent;
 
-    for (; *text; text++)
-        width += ((uint8_t)*text & 0xc0) != 0x80;
-    return width;
+/* Names are UTF-8 whatever the process's locale is, and wcwidth() knows them only in one that is too. */
+static size_t character_width(uint32_t code_point, locale_t *utf8) {
+    if (code_point < 0x80)
+        return 1;
+    if (!*utf8)
+        *utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+
+    locale_t old = uselocale(*utf8);
+    int width = wcwidth((wchar_t)code_point);
+    uselocale(old);
+    return width < 0 ? 1 : (size_t)width;
+}
+
+static Extent measure(const char *text, size_t width_max) {
+    locale_t utf8 = (locale_t)0;
+    Extent extent = {};
+
+    for (size_t end = strlen(text); extent.size < end;) {
+        uint32_t code_point = 0;
+        size_t size = utf8_decode(text + extent.size, end - extent.size, &code_point);
+        size_t width = size ? character_width(code_point, &utf8) : 1;
+
+        if (width > width_max - extent.width)
+            break;
+        extent.size += MAX(size, 1);
+        extent.width += width;
+    }
+    if (utf8)
+        freelocale(utf8);
+    return extent;
+}
+
+size_t text_width(const char *text) {
+    return measure(text, SIZE_MAX).width;
+}
+
+size_t text_fit(const char *text, size_t width) {
+    return measure(text, width).size;
 }

@@ -45,5 +45,7 @@ void put_inert(Buffer *out, const char *text);
 void put_colour(Buffer *out, Style style, Colour colour);
 void put_coloured(Buffer *out, Style style, Colour colour, const char *format, ...) _printf_(4);
 
-/* In characters, which is the number of columns for all but wide and combining ones. */
+/* In a terminal's columns: a wide character takes two, and a combining one none. */
 size_t text_width(const char *text);
+/* The size in bytes of the longest start of the text that is no wider. */
+size_t text_fit(const char *text, size_t width);

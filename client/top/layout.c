@@ -185,8 +185,8 @@ static Columns measure(const Page *page, const Board *board, size_t first, size_
 
     for (size_t i = first; i < MIN(first + n_rows, board->table.n); i++) {
         const Row *row = &board->table.items[i];
-        columns.name = MAX(columns.name, text_columns(row->name) + MARKER_COLUMNS);
-        columns.file = MAX(columns.file, text_columns(row->file));
+        columns.name = MAX(columns.name, text_width(row->name) + MARKER_COLUMNS);
+        columns.file = MAX(columns.file, text_width(row->file));
     }
     if (page->width == PAGE_UNLIMITED)
         return (Columns){MIN(columns.name, NAME_COLUMNS_MAX), columns.file};

@@ -4,58 +4,46 @@
 #include "base/text.h"
 #include "client/top/page.h"
 
-typedef struct Glyph {
-    size_t size, n_columns;
-    bool is_printable;
-} Glyph;
-
-static Glyph glyph_at(const char *text) {
-    uint32_t code_point;
-    size_t size = utf8_decode(text, strnlen(text, 4), &code_point);
-    int width = size ? wcwidth((wchar_t)code_point) : -1;
-
-    return (Glyph){MAX(size, 1), width < 0 ? 1 : (size_t)width, width >= 0};
-}
-
-size_t text_columns(const char *text) {
-    size_t n_columns = 0;
-
-    for (; *text; text += glyph_at(text).size)
-        n_columns += glyph_at(text).n_columns;
-    return n_columns;
-}
-
 void page_deinit(Page *page) {
     buffer_deinit(&page->text);
     vec_deinit(&page->spans);
 }
 
-static void put_glyphs(Page *page, const char *text, size_t end_column) {
-    for (Glyph glyph; *text; text += glyph.size) {
-        glyph = glyph_at(text);
-        if (page->column + glyph.n_columns > end_column)
-            break;
-        buffer_put(&page->text, glyph.is_printable ? text : "?", glyph.is_printable ? glyph.size : 1);
-        page->column += glyph.n_columns;
+static void put_printable(Buffer *out, const char *text) {
+    _cleanup_(buffer_deinit) Buffer inert = {};
+
+    put_inert(&inert, text);
+    for (text = buffer_text(&inert); *text;) {
+        uint32_t code_point;
+        size_t size = utf8_decode(text, strnlen(text, 4), &code_point);
+
+        if (size && wcwidth((wchar_t)code_point) >= 0)
+            buffer_put(out, text, size);
+        else
+            buffer_put_char(out, '?');
+        text += MAX(size, 1);
     }
+    out->failed |= inert.failed;
 }
 
 void page_put_within(Page *page, Colour colour, const char *text, size_t n_columns) {
     Span span = {page->line, page->column, page->text.size, .colour = colour, .is_inverse = page->is_inverse};
-    _cleanup_(buffer_deinit) Buffer inert = {};
+    _cleanup_(buffer_deinit) Buffer shown = {};
 
     n_columns = MIN(n_columns, page->width - page->column);
     if (page->line >= page->height || n_columns == 0)
         return;
 
-    put_inert(&inert, text);
-    bool is_cut = text_columns(buffer_text(&inert)) > n_columns;
-    put_glyphs(page, buffer_text(&inert), span.column + n_columns - is_cut);
-    if (is_cut)
-        put_glyphs(page, "~", page->width);
+    put_printable(&shown, text);
+    if (text_width(buffer_text(&shown)) > n_columns) {
+        shown.size = text_fit(buffer_text(&shown), n_columns - 1);
+        buffer_put_char(&shown, '~');
+    }
+    buffer_put_text(&page->text, buffer_text(&shown));
+    page->column += text_width(buffer_text(&shown));
 
     span.size = page->text.size - span.offset;
-    if (VEC_PUSH(&page->spans, span) < 0 || inert.failed)
+    if (VEC_PUSH(&page->spans, span) < 0 || shown.failed)
         page->text.failed = true;
 }
 
@@ -99,7 +87,7 @@ void page_put_paragraph(Page *page, Colour colour, const char *text) {
 
     page->text.failed |= !copy;
     for (char *rest = copy, *word; (word = strsep(&rest, " "));) {
-        if (page->column && page->column + 1 + text_columns(word) > page->width)
+        if (page->column && page->column + 1 + text_width(word) > page->width)
             page_end_line(page);
         page_printf(page, colour, "%s%s", page->column ? " " : "", word);
     }

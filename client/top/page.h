@@ -1,5 +1,5 @@
 /* Lines of coloured text that fit a given size, for the screen or for a pipe. All text in it is inert. Widths
- * are those of wcwidth(); a character that the locale cannot show becomes '?'. */
+ * are those of text_width(); a character that the locale cannot show becomes '?'. */
 #pragma once
 
 #include "base/vec.h"
@@ -33,5 +33,3 @@ void page_put_within(Page *page, Colour colour, const char *text, size_t n_colum
 void page_put_paragraph(Page *page, Colour colour, const char *text);
 void page_pad(Page *page, size_t column);
 void page_end_line(Page *page);
-
-size_t text_columns(const char *text);

@@ -99,3 +99,16 @@ Test(chart, the_busiest_step_is_that_of_all_series_together) {
     cr_assert(chart_busiest_step(history, &since_us, &until_us));
     cr_expect(since_us == NOON_US + STEP_US && until_us == NOON_US + 2 * STEP_US);
 }
+
+Test(chart, a_name_is_never_cut_within_a_wide_character) {
+    cr_expect_eq(text_width("a解析"), 5);
+    cr_expect_eq(text_fit("a解析", 2), 1);
+    cr_expect_eq(text_fit("a解析", 3), strlen("a解"));
+
+    add_series("解析解析解析解析解析解析解析解析解析解析解析解析解析解析解析解析", "8");
+    const char *text = draw("8888", 66, (Style){.unicode = true});
+    cr_assert(utf8_is_valid(text, out.size));
+    assert_contains(text, "…");
+    for (char *rest = out.bytes, *line; (line = strsep(&rest, "\n"));)
+        cr_assert_leq(text_width(line), 66, "%s", line);
+}

@@ -206,3 +206,12 @@ Test(report, a_line_adds_up_over_its_callers_and_counts_once_in_a_recursion) {
                           "   20.0%   60.0%       20  app.c:7  walk\n"
                           "   10.0%               10  in code without line information");
 }
+
+Test(report, wide_and_combining_characters_keep_the_columns_in_line) {
+    sketch_samples(profile, "abcd", 30);
+    sketch_samples(profile, "解析", 20);
+    sketch_samples(profile, "cafe\u0301", 10);
+    assert_contains(render(), "abcd      app\n");
+    assert_contains(render(), "解析      app\n");
+    assert_contains(render(), "cafe\u0301      app\n");
+}

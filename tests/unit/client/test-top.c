@@ -184,7 +184,7 @@ Test(top, names_are_inert_and_wide_ones_keep_the_columns_aligned) {
     VEC_FOREACH(span, &page.spans)
         if (startswith(page.text.bytes + span->offset, "app")) {
             page.text.bytes[span->offset] = '\0';
-            cr_assert_eq(text_columns((char *)memrchr(page.text.bytes, '\n', span->offset) + 1), 66);
+            cr_assert_eq(text_width((char *)memrchr(page.text.bytes, '\n', span->offset) + 1), 66);
             n_files++;
         }
     cr_assert_eq(n_files, 3);
@@ -195,7 +195,7 @@ static void assert_fits(size_t width, size_t height) {
     size_t n_lines = 0;
 
     for (char *rest = copy, *line; (line = strsep(&rest, "\n")) && rest; n_lines++)
-        cr_assert_leq(text_columns(line), width);
+        cr_assert_leq(text_width(line), width);
     cr_assert_leq(n_lines, height);
 }
 

@@ -1,6 +1,7 @@
 /* A diff as text: the tables for people, and folded stacks with two counts. */
 #include <inttypes.h>
 
+#include "client/format/calls.h"
 #include "client/format/coverage.h"
 #include "client/format/diagnosis.h"
 #include "client/format/diff.h"
@@ -26,8 +27,6 @@ static const struct {
     [VERDICT_NOISE] = {"Within sampling noise", COLOUR_DIM, NOISE_ROWS_MAX},
 };
 
-static const char *const marks[FUNCTION_KIND_COUNT] = {[FUNCTION_KERNEL] = "[k]", [FUNCTION_JIT] = "[j]"};
-
 static Verdict verdict_of(const Change *change) {
     double growth = change_growth(change);
 
@@ -36,11 +35,11 @@ static Verdict verdict_of(const Change *change) {
     return growth >= 0.05 || growth <= -0.05 ? VERDICT_NOISE : VERDICT_NONE;
 }
 
-static void put_name(Buffer *out, const FlameTree *tree, const FlameFunction *function, char separator) {
+static void put_name(Buffer *out, const FlameTree *tree, const FlameFunction *function, const char *mark) {
     buffer_put_text(out, flame_string(tree, function->key.name));
     /* A frame that is only "[kernel]" says what it is. */
-    if (marks[function->key.kind] && function->key.name != function->file)
-        buffer_printf(out, "%c%s", separator, marks[function->key.kind]);
+    if (mark && function->key.name != function->file)
+        buffer_put_text(out, mark);
 }
 
 static void put_row(Buffer *out, Style style, const Diff *diff, const Change *change) {
@@ -54,7 +53,7 @@ static void put_row(Buffer *out, Style style, const Diff *diff, const Change *ch
         buffer_printf(out, " %8s", change->samples[SIDE_AFTER] ? "new" : "gone");
     buffer_printf(out, " %8s %8s  ", counting_figure(change->samples[SIDE_BEFORE]).text,
                   counting_figure(change->samples[SIDE_AFTER]).text);
-    put_name(out, &diff->tree, change->function, ' ');
+    put_name(out, &diff->tree, change->function, function_looks[change->function->key.kind].mark);
     if (change->function->file)
         put_coloured(out, style, COLOUR_DIM, "  %s", flame_string(&diff->tree, change->function->file));
     buffer_put_char(out, '\n');
@@ -134,9 +133,10 @@ static int put_stack(Buffer *out, const FlameTree *tree, uint32_t leaf, U32Vec *
             return -ENOMEM;
 
     while (path->n) {
+        const FlameFunction *function = &tree->functions.items[path->items[--path->n]];
         size_t start = out->size;
 
-        put_name(out, tree, &tree->functions.items[path->items[--path->n]], '_');
+        put_name(out, tree, function, function_marks[function->key.kind]);
         for (size_t i = start; i < out->size; i++)
             if (out->bytes[i] == ';')
                 out->bytes[i] = ':';

@@ -34,8 +34,8 @@ static void waits_deinit(Waits *waits) {
 
 static void put_marked_name(Buffer *out, const Call *call) {
     put_call_name(out, call);
-    if (call_kind(call) == FUNCTION_KERNEL && call->source->function)
-        buffer_put_text(out, " [k]");
+    if (call->source->function)
+        buffer_put_text(out, function_looks[call_kind(call)].mark);
 }
 
 static void put_detail(Buffer *out, const Site *site) {

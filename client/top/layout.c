@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "client/format/calls.h"
 #include "client/format/counting.h"
 #include "client/format/diagnosis.h"
 #include "client/top/keys.h"
@@ -19,16 +20,6 @@
 
 static const char *const grouping_headings[GROUPING_COUNT] = {"Function", "File", "Thread",
                                                               "Process",  "Unit", "State"};
-
-static const struct {
-    const char *marker;
-    Colour colour;
-} kinds[FUNCTION_KIND_COUNT] = {
-    [FUNCTION_INLINED] = {" [i]", COLOUR_CYAN},
-    [FUNCTION_KERNEL] = {" [k]", COLOUR_YELLOW},
-    [FUNCTION_JIT] = {" [j]", COLOUR_MAGENTA},
-    [FUNCTION_TRUNCATED] = {NULL, COLOUR_RED},
-};
 
 /* The widths of the columns that depend on the rows. */
 typedef struct Columns {
@@ -232,13 +223,13 @@ static void put_share(Page *page, const Board *board, uint64_t count, bool marks
 }
 
 static void put_row(Page *page, const Board *board, const Row *row, Columns columns) {
-    const char *marker = kinds[row->kind].marker ? kinds[row->kind].marker : "";
+    FunctionLook look = function_looks[row->kind];
     size_t room = page->width == PAGE_UNLIMITED ? PAGE_UNLIMITED : MAX(columns.name, 2 * MARKER_COLUMNS);
 
     put_share(page, board, row->self, true);
     put_share(page, board, row->total, false);
-    page_put_within(page, kinds[row->kind].colour, row->name, room - strlen(marker));
-    page_put(page, kinds[row->kind].colour, marker);
+    page_put_within(page, look.colour, row->name, room - strlen(look.mark));
+    page_put(page, look.colour, look.mark);
     if (columns.file && *row->file) {
         page_pad(page, MAX(numbers_width(page) + columns.name, page->column) + 2);
         page_put(page, COLOUR_DIM, row->file);

@@ -119,6 +119,13 @@ Test(waits, flame_graph_of_cpu_time_has_no_states) {
     assert_lacks(buffer_text(&out), "\"[running]\",");
 }
 
+Test(waits, a_wait_is_marked_as_the_same_function_is_in_the_tables) {
+    uint32_t node = add_call(profile, sketch_path(profile, "main serve>nap"), "usleep", "/lib/libc.so.6");
+
+    sketch_stack(profile, (ProfileStack){.node = node, .state = THREAD_SLEEPING, .count = 100});
+    assert_contains(render("report"), "nap [i] in usleep");
+}
+
 Test(waits, report_gives_each_state_and_the_line_that_waits) {
     const char *text = render("report");
 

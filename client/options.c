@@ -201,14 +201,20 @@ static int parse_sort(Options *options, const char *value) {
     return log_usage("Cannot sort by \"%s\". Use self, total or name.", value);
 }
 
-static int parse_percent_limit(Options *options, const char *value) {
+int parse_percent(const char *text, double max, double *ret) {
     char *end;
-    double percent = strtod(value, &end);
+    double percent = strtod(text, &end);
 
-    if (end == value || (*end && !streq(end, "%")) || !(percent >= 0 && percent <= 100))
+    if (end == text || (*end && !streq(end, "%")) || !(percent >= 0 && percent <= max))
+        return -EINVAL;
+    *ret = percent;
+    return 0;
+}
+
+static int parse_percent_limit(Options *options, const char *value) {
+    if (parse_percent(value, 100, &options->report.percent_limit) < 0)
         return log_usage("\"%s\" is not a percentage. Give one from 0 to 100, such as 0.5.", value);
     options->report.has_percent_limit = true;
-    options->report.percent_limit = percent;
     return 0;
 }
 

@@ -100,6 +100,9 @@ extern const Option option_table[];
 
 void options_deinit(Options *options);
 
+/* "5", "0.5%": from 0 to `max`. Does not log. */
+int parse_percent(const char *text, double max, double *ret);
+
 /* Whether the target says which tasks to sample. CPUs alone only say where. */
 static inline bool target_names_tasks(const Target *target) {
     return target->pids.n || target->tids.n || target->units.n || target->cgroups.n || target->comms.n ||

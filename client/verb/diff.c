@@ -1,8 +1,10 @@
 /* profctl diff: what grew and what shrank between two profiles, each from a file or a span of the past. */
-#include "client/format/diff.h"
+#include <math.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "client/delivery.h"
+#include "client/format/diff.h"
 #include "client/input.h"
 #include "client/recall.h"
 #include "client/verb.h"
@@ -52,14 +54,10 @@ static int check_output(const Delivery *delivery) {
     return 0;
 }
 
+/* A function can grow by more than the whole of what was before. */
 static int parse_limit(const char *text, double *ret) {
-    const char *end = text + strspn(text, "0123456789.");
-    char *parsed;
-    double limit = strtod(text, &parsed);
-
-    if (parsed == text || parsed != end || (*end && !streq(end, "%")))
+    if (parse_percent(text, INFINITY, ret) < 0)
         return log_usage("\"%s\" is not a percentage. Give --fail-above one such as 5 or 0.5.", text);
-    *ret = limit;
     return 0;
 }
 

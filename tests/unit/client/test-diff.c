@@ -224,6 +224,14 @@ Test(diff, fail_above_fails_just_past_the_limit_with_one_line, .init = cr_redire
     assert_text(strchr(text, '\n'), "\n");
 }
 
+Test(diff, fail_above_takes_what_percent_limit_takes_and_more_than_100) {
+    static const char *const limits[] = {"2e1", "+20%", "150"};
+
+    sketch_regression();
+    ARRAY_FOREACH(limit, limits)
+        cr_expect_eq(run_diff("--fail-above", *limit), 0, "%s", *limit);
+}
+
 Test(diff, fail_above_passes_growth_within_noise) {
     sketch_samples(before, "main parse", 2);
     sketch_samples(before, "main sort", 8);
@@ -249,7 +257,7 @@ Test(diff, filter_applies_to_both_sides_and_to_their_losses) {
 }
 
 Test(diff, refuses_bad_limits_formats_and_empty_profiles, .init = cr_redirect_stderr) {
-    static const char *const limits[] = {"-1", "five", "5x", "nan", "1e9", ".", "1.2.3", "%"};
+    static const char *const limits[] = {"-1", "five", "5x", "nan", ".", "1.2.3", "%"};
 
     sketch_samples(before, "main", 1);
     ARRAY_FOREACH(limit, limits)

@@ -12,6 +12,7 @@ static const struct {
     {OPTIONS_INPUT, "Input"},
     {OPTIONS_BINARIES, "Binaries and debug files, matched by build ID"},
     {OPTIONS_OUTPUT, "Output"},
+    {OPTIONS_REPORT, "Output in the format \"report\""},
     {OPTIONS_DIFF, "Checking"},
     {OPTIONS_HISTORY, "Output"},
     {OPTIONS_LISTING, "Output"},
@@ -50,10 +51,12 @@ static void put_options(Buffer *out, Style style, unsigned groups) {
     }
 }
 
-static void put_formats(Buffer *out, Style style) {
+static void put_formats(Buffer *out, Style style, const Verb *verb) {
     put_heading(out, style, "Formats");
     for (const Format *format = formats; format->name; format++)
-        buffer_printf(out, "  %-13s%-18s%s\n", format->name, format->ending, format->summary);
+        if (verb_format_summary(verb, format))
+            buffer_printf(out, "  %-13s%-18s%s\n", format->name, format->ending,
+                          verb_format_summary(verb, format));
 }
 
 static void put_example(Buffer *out, Style style, const Example *example) {
@@ -91,7 +94,7 @@ void help_put(Buffer *out, const Verb *verb, Style style) {
     buffer_printf(out, "\n%s.\n", verb->summary);
     put_options(out, style, verb->groups | OPTIONS_GENERAL);
     if (verb->groups & OPTIONS_OUTPUT)
-        put_formats(out, style);
+        put_formats(out, style, verb);
     put_heading(out, style, "Examples");
     ARRAY_FOREACH(example, verb->examples)
         if (example->command)

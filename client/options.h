@@ -27,6 +27,7 @@ typedef enum OptionGroup {
     OPTIONS_HISTORY = 1 << 11,
     OPTIONS_PUSH = 1 << 12,
     OPTIONS_SNAPSHOT = 1 << 13,
+    OPTIONS_REPORT = 1 << 14,
 } OptionGroup;
 
 typedef struct Target {

@@ -12,3 +12,7 @@ const Verb *verb_by_name(const char *name) {
             return *verb;
     return NULL;
 }
+
+const char *verb_format_summary(const Verb *verb, const Format *format) {
+    return verb->groups & OPTIONS_DIFF ? format->diff.summary : format->summary;
+}

@@ -35,6 +35,8 @@ struct Verb {
 extern const Verb *const verbs[];
 
 const Verb *verb_by_name(const char *name);
+/* What the verb writes in that format, or NULL if it cannot. */
+const char *verb_format_summary(const Verb *verb, const Format *format);
 
 extern const Verb verb_archive;
 extern const Verb verb_diff;

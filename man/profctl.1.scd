@@ -80,7 +80,8 @@ truncated ones as a share.
 *diff* _BEFORE_ _AFTER_ [_TARGET_] [*--fail-above* _PERCENT_] [_OUTPUT_]
 	Show what grew and what shrank. Each side is a file that *report* can read,
 	or a span of the past, _TIME_*..*_TIME_; one may be *-*. A _TARGET_ applies
-	to the spans. See *COMPARING*.
+	to the spans. It has no *--lines*, *--callers*, *--sort* or *--percent-limit*.
+	See *COMPARING*.
 
 *verify* [*--debug-dir* _DIR_] _FILE_
 	Check the stacks of a profile that was recorded as JSON against the machine

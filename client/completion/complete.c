@@ -77,9 +77,10 @@ static void offer_options(Candidates *candidates, const Line *line) {
         }
 }
 
-static void offer_formats(Candidates *candidates) {
+static void offer_formats(Candidates *candidates, const Verb *verb) {
     for (const Format *format = formats; format->name; format++)
-        candidates_offer(candidates, format->name, format->summary);
+        if (verb_format_summary(verb, format))
+            candidates_offer(candidates, format->name, verb_format_summary(verb, format));
 }
 
 static void offer_events(Candidates *candidates) {
@@ -111,23 +112,32 @@ static bool offer_listed_values(Candidates *candidates, const char *help) {
 }
 
 /* Returns the kind of answer. What help calls a value says what it is. */
-static const char *offer_values(Candidates *candidates, const Option *option) {
+static const char *offer_values(Candidates *candidates, const Verb *verb, const Option *option) {
     static const struct {
         const char *value, *kind;
         void (*offer)(Candidates *candidates);
     } sources[] = {
-        {"FILE", .kind = "files"},          {"PATH", .kind = "files"},
-        {"DIR", .kind = "directories"},     {"FORMAT", "words", offer_formats},
-        {"PID...", "words", offer_pids},    {"TID...", "words", offer_tids},
-        {"UNIT,...", "words", offer_units}, {"PATH,...", "words", offer_cgroups},
-        {"NAME,...", "words", offer_comms}, {"USER,...", "words", offer_users},
-        {"TIME", "words", offer_times},     {"EVENT", "words", offer_events},
+        {"FILE", .kind = "files"},
+        {"PATH", .kind = "files"},
+        {"DIR", .kind = "directories"},
+        {"PID...", "words", offer_pids},
+        {"TID...", "words", offer_tids},
+        {"UNIT,...", "words", offer_units},
+        {"PATH,...", "words", offer_cgroups},
+        {"NAME,...", "words", offer_comms},
+        {"USER,...", "words", offer_users},
+        {"TIME", "words", offer_times},
+        {"EVENT", "words", offer_events},
     };
     const char *comma = endswith(option->value, "...") ? strrchr(candidates->word, ',') : NULL;
 
     candidates->n_kept = comma ? (size_t)(comma + 1 - candidates->word) : 0;
     if (option->help && offer_listed_values(candidates, option->help))
         return "words";
+    if (verb && streq(option->value, "FORMAT")) {
+        offer_formats(candidates, verb);
+        return "words";
+    }
     ARRAY_FOREACH(source, sources)
         if (streq(source->value, option->value)) {
             if (source->offer)
@@ -142,7 +152,7 @@ static const char *offer_next(Candidates *candidates, const Line *line) {
     Operand operand = line->verb ? line->verb->operand : OPERAND_NONE;
 
     if (line->option || (line->list && isdigit((uint8_t)*word)))
-        return offer_values(candidates, line->option ?: line->list);
+        return offer_values(candidates, line->verb, line->option ?: line->list);
     if (!line->verb && *word != '-')
         offer_verbs(candidates);
     else if ((*word == '-' && !line->options_ended) || operand == OPERAND_NONE ||

@@ -22,7 +22,7 @@ typedef struct Change {
     bool beyond_noise;
 } Change;
 
-typedef struct Diff {
+struct Diff {
     FlameTree tree;
     const char *names[SIDE_COUNT]; /* of the inputs, for people */
     bool by_rate;                  /* it compares rates per second, and not shares of the samples */
@@ -32,7 +32,7 @@ typedef struct Diff {
     double lengths[SIDE_COUNT];
     double weights[SIDE_COUNT];         /* what one sample counts for */
     VEC(Change) changes[MEASURE_COUNT]; /* one for each function; the largest, up or down, first */
-} Diff;
+};
 
 extern const char *const measure_names[MEASURE_COUNT];
 
@@ -59,10 +59,3 @@ static inline const char *diff_whole(const Diff *diff) {
 
 /* Appends a sentence on how the two were made comparable. */
 void diff_put_method(Buffer *out, const Diff *diff);
-
-/* As a FormatWriter. */
-typedef int DiffWriter(const Diff *diff, Style style, Buffer *out);
-
-DiffWriter diff_format_flamegraph;
-DiffWriter diff_format_folded;
-DiffWriter diff_format_report;

@@ -33,6 +33,11 @@ typedef struct FormatOptions {
 /* Appends the profile. Fails with -ENOMEM, or with -E2BIG if it is too large for the format. */
 typedef int FormatWriter(const Profile *profile, const FormatOptions *options, Buffer *out);
 
+typedef struct Diff Diff;
+
+/* Appends the comparison of two profiles, and fails in the same ways. */
+typedef int DiffWriter(const Diff *diff, Style style, Buffer *out);
+
 typedef struct Format {
     const char *name;
     const char *ending;
@@ -40,6 +45,10 @@ typedef struct Format {
     FormatWriter *write;
     bool for_people; /* it shows the profile's notes, and is paged on a terminal */
     bool is_binary;  /* it is kept off a terminal */
+    struct {
+        const char *summary;
+        DiffWriter *write;
+    } diff; /* zeroed if it cannot hold two profiles */
 } Format;
 
 /* Ends with one that has no name. */
@@ -56,3 +65,7 @@ FormatWriter format_perf_script;
 FormatWriter format_pprof;
 FormatWriter format_report;
 FormatWriter format_speedscope;
+
+DiffWriter diff_format_flamegraph;
+DiffWriter diff_format_folded;
+DiffWriter diff_format_report;

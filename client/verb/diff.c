@@ -22,32 +22,9 @@ static void sides_deinit(Sides *sides) {
         profile_free(*profile);
 }
 
-/* NULL if the format cannot hold two profiles. */
-static DiffWriter *writer_of(const Format *format) {
-    static const struct {
-        const char *name;
-        DiffWriter *write;
-    } writers[] = {
-        {"report", diff_format_report},
-        {"flamegraph", diff_format_flamegraph},
-        {"folded", diff_format_folded},
-    };
-
-    ARRAY_FOREACH(writer, writers)
-        if (streq(writer->name, format->name))
-            return writer->write;
-    return NULL;
-}
-
 static int check_output(const Delivery *delivery) {
-    const FormatOptions *options = &delivery->format_options;
-
-    if (options->lines || options->report.callers || options->report.sort_by ||
-        options->report.has_percent_limit)
-        return log_usage("A diff has no --lines, --callers, --sort or --percent-limit. Narrow "
-                         "it with --focus or --ignore.");
     VEC_FOREACH(destination, &delivery->destinations)
-        if (!writer_of(destination->format))
+        if (!destination->format->diff.write)
             return log_usage("A diff cannot be written as %s. Use --format report, flamegraph or "
                              "folded, or a file that ends in .txt, .html or .folded.",
                              destination->format->name);
@@ -174,7 +151,7 @@ static int load_sides(Sides *sides, const Options *options) {
 }
 
 static int render(const void *diff, const Format *format, const FormatOptions *options, Buffer *out) {
-    return writer_of(format)(diff, options->style, out);
+    return format->diff.write(diff, options->style, out);
 }
 
 /* Self time comes first, because it names the culprit and not its callers. */

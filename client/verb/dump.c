@@ -25,7 +25,7 @@ const Verb verb_dump = {
     .usages = {"[ID] [OUTPUT]"},
     .examples = {{"Look at your only session", "profctl dump"},
                  {"Save what session 7 has", "profctl dump 7 -o so-far.json"}},
-    .groups = OPTIONS_OUTPUT,
+    .groups = OPTIONS_OUTPUT | OPTIONS_REPORT,
     .operand = OPERAND_ID,
     .run = run,
 };

@@ -267,7 +267,7 @@ const Verb verb_record = {
                  {"Save everything, and read the report too", "profctl record -o run.json -o - -- ./server"},
                  {"See where a service waits as well as computes", "profctl record --wall -u nginx -d 10s"},
                  {"Sample all that you may see on CPU 3", "profctl record -a -C 3 -d 5s -o cpu3.folded"}},
-    .groups = OPTIONS_TARGET | OPTIONS_SAMPLING | OPTIONS_OUTPUT,
+    .groups = OPTIONS_TARGET | OPTIONS_SAMPLING | OPTIONS_OUTPUT | OPTIONS_REPORT,
     .operand = OPERAND_COMMAND,
     .needs_target = true,
     .run = run,

@@ -74,6 +74,7 @@ const Verb verb_report = {
                   "profctl report -i cpu.pprof --focus malloc --callers"},
                  {"Add the names and lines that its host lacked",
                   "profctl report -i night.json --debug-dir debug --lines"}},
-    .groups = OPTIONS_PAST | OPTIONS_TARGET | OPTIONS_INPUT | OPTIONS_BINARIES | OPTIONS_OUTPUT,
+    .groups =
+        OPTIONS_PAST | OPTIONS_TARGET | OPTIONS_INPUT | OPTIONS_BINARIES | OPTIONS_OUTPUT | OPTIONS_REPORT,
     .run = run,
 };

@@ -42,7 +42,7 @@ const Verb verb_stop = {
     .examples = {{"End your only session, and read the report", "profctl stop"},
                  {"End one by name, and save it in two formats",
                   "profctl stop night -o night.json -o night.folded"}},
-    .groups = OPTIONS_OUTPUT,
+    .groups = OPTIONS_OUTPUT | OPTIONS_REPORT,
     .operand = OPERAND_ID,
     .run = run,
 };

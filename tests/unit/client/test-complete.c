@@ -39,6 +39,21 @@ Test(complete, offers_only_the_documented_options_of_the_verb) {
     assert_lacks(complete("top --"), "--call-graph");
 }
 
+Test(complete, diff_offers_only_what_it_can_do) {
+    static const char *const refused[] = {"--lines", "--callers",  "--sort",      "--percent-limit",
+                                          "pprof",   "speedscope", "perf-script", "Everything;"};
+    _cleanup_(buffer_deinit) Buffer offers = {};
+
+    help_put(&offers, &verb_diff, (Style){});
+    assert_contains(buffer_text(&offers), "  flamegraph ");
+    buffer_put_text(&offers, complete("diff --"));
+    buffer_put_text(&offers, complete("diff --format "));
+    assert_contains(buffer_text(&offers), "\n--focus\t");
+    assert_contains(buffer_text(&offers), "\nfolded\t");
+    ARRAY_FOREACH(word, refused)
+        assert_lacks(buffer_text(&offers), *word);
+}
+
 Test(complete, knows_what_kind_of_word_comes_next) {
     static const char *const cases[][2] = {
         {"status --format ", "words\ntext\njson\nprometheus\n"},

@@ -263,7 +263,6 @@ Test(diff, refuses_bad_limits_formats_and_empty_profiles, .init = cr_redirect_st
     ARRAY_FOREACH(limit, limits)
         cr_assert_eq(run_diff("--fail-above", *limit), -EINVAL, "%s", *limit);
     cr_assert_eq(run_diff("--format", "json"), -EINVAL);
-    cr_assert_eq(run_diff("--sort", "name"), -EINVAL);
     cr_assert_eq(run_diff("--fail-above", "5"), -ENODATA);
     cr_assert_neq(access("out.txt", F_OK), 0);
     assert_contains(logged(), "b.json has no samples");

@@ -172,6 +172,7 @@ Test(options, mistakes_get_one_line_that_names_them) {
         {"verify", "argument is missing"},
         {"verify a b", "Unexpected argument \"b\""},
         {"archive a", "argument is missing"},
+        {"diff a b --sort name", "\"diff\" does not take --sort"},
         {"stop 1 2", "Unexpected argument \"2\""},
         {"stop --format svg", "report, folded, json"},
         {"stop --group-by cpu", "thread, process or unit"},

@@ -10,8 +10,8 @@ client_deps += cc.find_library('m')
 subdir('format')
 
 libclient = static_library('client',
-  'child.c', 'command-line.c', 'connection.c', 'delivery.c', 'event-choice.c', 'help.c', 'input.c', 'last.c',
-  'library.c', 'moment.c', 'options.c', 'output.c', 'private-daemon.c', 'recall.c', 'session.c', 'span.c',
+  'child.c', 'choices.c', 'command-line.c', 'connection.c', 'delivery.c', 'event-choice.c', 'help.c', 'input.c',
+  'last.c', 'library.c', 'moment.c', 'options.c', 'output.c', 'private-daemon.c', 'recall.c', 'session.c', 'span.c',
   'suggest.c', 'terminal.c', 'user-state.c', 'verb.c',
   'binary/debuginfod.c',
   'binary/elf-file.c',

@@ -4,7 +4,19 @@
 #include "base/parse.h"
 #include "client/event-choice.h"
 #include "client/options.h"
+#include "client/push/backend.h"
 #include "client/suggest.h"
+
+static const Choices group_by_choices = {"Cannot group by",
+                                         {[GROUP_BY_NAME] = "name",
+                                          [GROUP_BY_THREAD] = "thread",
+                                          [GROUP_BY_PROCESS] = "process",
+                                          [GROUP_BY_UNIT] = "unit"}};
+static const Choices sort_choices = {
+    "Cannot sort by", {[SORT_BY_SELF] = "self", [SORT_BY_TOTAL] = "total", [SORT_BY_NAME] = "name"}};
+static const Choices by_choices = {"Cannot draw the history by", {"unit", "process", "comm"}};
+const Choices status_format_choices = {
+    "Unknown format", {[STATUS_TEXT] = "text", [STATUS_JSON] = "json", [STATUS_PROMETHEUS] = "prometheus"}};
 
 static int parse_ids(U32Vec *ids, const char *text, const char *what) {
     _cleanup_(freep) char *copy = strdup(text);
@@ -166,17 +178,19 @@ static int parse_format(Options *options, const char *value) {
 }
 
 static int parse_group_by(Options *options, const char *value) {
-    for (GroupBy group_by = 0; group_by < GROUP_BY_COUNT; group_by++)
-        if (streq(value, group_by_names[group_by])) {
-            options->group_by = group_by;
-            return 0;
-        }
-    return log_usage("Cannot group by \"%s\". Use thread, process or unit.", value);
+    int r = choices_parse(&group_by_choices, value);
+
+    if (r < 0)
+        return r;
+    options->group_by = r;
+    return 0;
 }
 
 static int parse_by(Options *options, const char *value) {
-    if (!streq(value, "unit") && !streq(value, "process") && !streq(value, "comm"))
-        return log_usage("Cannot draw the history by \"%s\". Use unit, process or comm.", value);
+    int r = choices_parse(&by_choices, value);
+
+    if (r < 0)
+        return r;
     options->by = value;
     return 0;
 }
@@ -190,15 +204,12 @@ static int parse_ignore(Options *options, const char *value) {
 }
 
 static int parse_sort(Options *options, const char *value) {
-    static const char *const names[SORT_BY_COUNT] = {
-        [SORT_BY_SELF] = "self", [SORT_BY_TOTAL] = "total", [SORT_BY_NAME] = "name"};
+    int r = choices_parse(&sort_choices, value);
 
-    for (SortBy sort_by = SORT_BY_SELF; sort_by < SORT_BY_COUNT; sort_by++)
-        if (streq(value, names[sort_by])) {
-            options->report.sort_by = sort_by;
-            return 0;
-        }
-    return log_usage("Cannot sort by \"%s\". Use self, total or name.", value);
+    if (r < 0)
+        return r;
+    options->report.sort_by = r;
+    return 0;
 }
 
 int parse_percent(const char *text, double max, double *ret) {
@@ -264,7 +275,7 @@ const Option option_table[] = {
     {"until", 0, OPTIONS_PAST, "TIME", "End here (default: now)", FIELD(until)},
 
     {"by", 0, OPTIONS_HISTORY, "WHAT", "unit, process or comm (default: unit, if there are several)",
-     .parse = parse_by},
+     .parse = parse_by, .choices = &by_choices},
     {"json", 0, OPTIONS_HISTORY, NULL, "Print JSON", FIELD(json)},
 
     {"input", 'i', OPTIONS_INPUT, "FILE", "JSON, pprof or folded; - is stdin (default: your last)",
@@ -276,8 +287,8 @@ const Option option_table[] = {
     {"output", 'o', OPTIONS_OUTPUT, "FILE", "Write here, or - for stdout; repeatable", .parse = parse_output},
     {"format", 0, OPTIONS_OUTPUT, "FORMAT", "Default: by the file's ending; report for stdout",
      .parse = parse_format},
-    {"group-by", 0, OPTIONS_OUTPUT, "WHAT", "thread, process or unit (default: the thread's name)",
-     .parse = parse_group_by},
+    {"group-by", 0, OPTIONS_OUTPUT, "WHAT", "name (the thread's; default), thread, process or unit",
+     .parse = parse_group_by, .choices = &group_by_choices},
     {"focus", 0, OPTIONS_OUTPUT, "REGEX", "Keep only the stacks that have a matching function",
      .parse = parse_focus},
     {"ignore", 0, OPTIONS_OUTPUT, "REGEX", "Drop the stacks that have a matching function",
@@ -287,7 +298,7 @@ const Option option_table[] = {
     {"callers", 0, OPTIONS_REPORT, NULL, "Report the tree from the hot functions to their callers",
      FIELD(report.callers)},
     {"sort", 0, OPTIONS_REPORT, "KEY", "Report one table of functions, by self, total or name",
-     .parse = parse_sort},
+     .parse = parse_sort, .choices = &sort_choices},
     {"percent-limit", 0, OPTIONS_REPORT, "N", "Report the functions and calls that have at least N%",
      .parse = parse_percent_limit},
 
@@ -299,7 +310,8 @@ const Option option_table[] = {
     {"user-only", 0, OPTIONS_SNAPSHOT, NULL, "Leave out kernel frames", FIELD(sampling.user_only)},
     {"json", 0, OPTIONS_SNAPSHOT, NULL, "Print JSON", FIELD(json)},
 
-    {"format", 0, OPTIONS_STATUS, "FORMAT", "text, json or prometheus", FIELD(status_format)},
+    {"format", 0, OPTIONS_STATUS, "FORMAT", "text, json or prometheus", FIELD(status_format),
+     .choices = &status_format_choices},
     {"check", 0, OPTIONS_STATUS, NULL, "Print only the problems, and exit with 1 if there are any",
      FIELD(check)},
 
@@ -307,7 +319,8 @@ const Option option_table[] = {
     {"iterations", 'n', OPTIONS_LIVE, "N", "End after this many refreshes", .parse = parse_iterations},
 
     {"url", 0, OPTIONS_PUSH, "URL", "The back end's address", FIELD(push.url)},
-    {"backend", 0, OPTIONS_PUSH, "NAME", "pyroscope or parca (default: pyroscope)", FIELD(push.backend)},
+    {"backend", 0, OPTIONS_PUSH, "NAME", "pyroscope or parca (default: pyroscope)", FIELD(push.backend),
+     .choices = &backend_choices},
     {"interval", 0, OPTIONS_PUSH, "SPAN", "How often to send (default: 10s)", FIELD(push.interval)},
     {"label", 0, OPTIONS_PUSH, "NAME=VALUE", "Add a label to every series; repeatable", .parse = parse_label},
     {"tenant", 0, OPTIONS_PUSH, "TENANT", "Send this as X-Scope-OrgID", FIELD(push.tenant)},

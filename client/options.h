@@ -1,6 +1,7 @@
 /* The options and their values. One table describes them all; the parser, --help and completion follow it. */
 #pragma once
 
+#include "client/choices.h"
 #include "client/format/filter.h"
 #include "client/format/format.h"
 #include "proto/event.h"
@@ -45,6 +46,12 @@ typedef struct Sampling {
     bool user_only;
     bool timeline;
 } Sampling;
+
+typedef enum StatusFormat {
+    STATUS_TEXT,
+    STATUS_JSON,
+    STATUS_PROMETHEUS,
+} StatusFormat;
 
 typedef struct PushOptions {
     const char *url, *backend, *interval, *max_age, *tenant, *credentials, *ca_file;
@@ -92,12 +99,14 @@ typedef struct Option {
      * either, the option changes nothing. */
     int (*parse)(Options *options, const char *value);
     size_t field;
-    bool takes_numbers; /* further arguments that start with a digit are values too */
+    bool takes_numbers;     /* further arguments that start with a digit are values too */
+    const Choices *choices; /* if the value is one of a few words */
 } Option;
 
 /* Ends with one that has no name. Rows of different groups may share a name, if both take a value or neither.
  */
 extern const Option option_table[];
+extern const Choices status_format_choices;
 
 void options_deinit(Options *options);
 

@@ -96,19 +96,10 @@ static void offer_times(Candidates *candidates) {
         candidates_offer(candidates, *time, "");
 }
 
-/* An option with few values lists them in its help, first or after ", by ": "thread, process or unit". */
-static bool offer_listed_values(Candidates *candidates, const char *help) {
-    char list[128], *state = NULL;
-
-    if (strstr(help, ", by "))
-        help = strstr(help, ", by ") + strlen(", by ");
-    snprintf(list, sizeof(list), "%.*s", (int)strcspn(help, "(;:"), help);
-    if (!islower((uint8_t)*list) || !strstr(list, ", ") || !strstr(list, " or "))
-        return false;
-    for (char *word = strtok_r(list, ", ", &state); word; word = strtok_r(NULL, ", ", &state))
-        if (!streq(word, "or"))
-            candidates_offer(candidates, word, "");
-    return true;
+static void offer_choices(Candidates *candidates, const Choices *choices) {
+    ARRAY_FOREACH(name, choices->names)
+        if (*name)
+            candidates_offer(candidates, *name, "");
 }
 
 /* Returns the kind of answer. What help calls a value says what it is. */
@@ -132,12 +123,10 @@ static const char *offer_values(Candidates *candidates, const Verb *verb, const 
     const char *comma = endswith(option->value, "...") ? strrchr(candidates->word, ',') : NULL;
 
     candidates->n_kept = comma ? (size_t)(comma + 1 - candidates->word) : 0;
-    if (option->help && offer_listed_values(candidates, option->help))
-        return "words";
-    if (verb && streq(option->value, "FORMAT")) {
+    if (option->choices)
+        offer_choices(candidates, option->choices);
+    else if (verb && streq(option->value, "FORMAT"))
         offer_formats(candidates, verb);
-        return "words";
-    }
     ARRAY_FOREACH(source, sources)
         if (streq(source->value, option->value)) {
             if (source->offer)

@@ -12,7 +12,6 @@ typedef enum SortBy {
     SORT_BY_SELF,
     SORT_BY_TOTAL,
     SORT_BY_NAME,
-    SORT_BY_COUNT,
 } SortBy;
 
 /* What only the report heeds. A zeroed one is the default. */

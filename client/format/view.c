@@ -7,13 +7,6 @@
 #include "client/format/counting.h"
 #include "client/format/human.h"
 
-const char *const group_by_names[GROUP_BY_COUNT] = {
-    [GROUP_BY_NAME] = "name",
-    [GROUP_BY_THREAD] = "thread",
-    [GROUP_BY_PROCESS] = "process",
-    [GROUP_BY_UNIT] = "unit",
-};
-
 /* A frame's functions, innermost first, as a run of Builder.expanded. Empty until the frame is needed. */
 typedef struct Expansion {
     uint32_t start, n;

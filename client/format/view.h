@@ -43,8 +43,6 @@ typedef struct View {
     bool blames_by_name;
 } View;
 
-extern const char *const group_by_names[GROUP_BY_COUNT];
-
 /* Fills a zeroed view, which needs view_deinit() even after a failure. It keeps no reference to the profile.
  */
 int view_init(View *view, const Profile *profile, ViewOptions options);

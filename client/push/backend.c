@@ -1,6 +1,5 @@
 #include "client/push/backend.h"
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "client/push/base64.h"
 #include "client/push/grpc-web.h"
@@ -83,30 +82,40 @@ static void parca_grpc_finish(Buffer *body) {
     grpc_frame(body);
 }
 
+enum {
+    BACKEND_PYROSCOPE,
+    BACKEND_PARCA,
+};
+
+const Choices backend_choices = {"Unknown back end",
+                                 {[BACKEND_PYROSCOPE] = "pyroscope", [BACKEND_PARCA] = "parca"}};
+
 static const Backend backends[] = {
-    {
-        .name = "pyroscope",
-        .max_age_ns = NS_PER_HOUR,
-        .max_depth = 1000,
-        .dialects = {{{.path = "/push.v1.PusherService/Push"}, pyroscope_put_entry, pyroscope_finish}},
-    },
-    {
-        .name = "parca",
-        .max_depth = UINT32_MAX,
-        /* Parca declares the first, but some releases hand the request to their gateway with "/api" still in
-         * its path, and it is not found. The second is what its own web page speaks. */
-        .dialects = {{{.path = "/api/profiles/writeraw"}, parca_put_entry, parca_finish},
-                     {{.path = "/api/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw",
-                       .is_grpc = true},
-                      parca_grpc_put_entry,
-                      parca_grpc_finish}},
-    },
+    [BACKEND_PYROSCOPE] =
+        {
+            .max_age_ns = NS_PER_HOUR,
+            .max_depth = 1000,
+            .dialects = {{{.path = "/push.v1.PusherService/Push"}, pyroscope_put_entry, pyroscope_finish}},
+        },
+    [BACKEND_PARCA] =
+        {
+            .max_depth = UINT32_MAX,
+            /* Parca declares the first, but some releases hand the request to their gateway with "/api" still
+             * in its path, and it is not found. The second is what its own web page speaks. */
+            .dialects = {{{.path = "/api/profiles/writeraw"}, parca_put_entry, parca_finish},
+                         {{.path = "/api/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw",
+                           .is_grpc = true},
+                          parca_grpc_put_entry,
+                          parca_grpc_finish}},
+        },
 };
 
 const Backend *backend_by_name(const char *name) {
-    ARRAY_FOREACH(backend, backends)
-        if (!name || streq(name, backend->name))
-            return backend;
-    log_usage("Unknown back end \"%s\". Use pyroscope or parca.", name);
-    return NULL;
+    int r = name ? choices_parse(&backend_choices, name) : BACKEND_PYROSCOPE;
+
+    return r < 0 ? NULL : &backends[r];
+}
+
+const char *backend_name(const Backend *backend) {
+    return backend_choices.names[backend - backends];
 }

@@ -1,6 +1,7 @@
 /* The servers that profiles are pushed to: where, in what form, and within which of their default limits. */
 #pragma once
 
+#include "client/choices.h"
 #include "client/push/http.h"
 #include "client/push/labels.h"
 
@@ -20,11 +21,13 @@ typedef struct Dialect {
 } Dialect;
 
 typedef struct Backend {
-    const char *name;
     uint64_t max_age_ns; /* 0 for none */
     uint32_t max_depth;
     Dialect dialects[2]; /* the second, if it has a path, is for a server that does not know the first */
 } Backend;
 
+extern const Choices backend_choices;
+
 /* Logs, and returns NULL, if there is none. A NULL name is the default one. */
 const Backend *backend_by_name(const char *name);
+const char *backend_name(const Backend *backend);

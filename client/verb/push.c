@@ -80,8 +80,9 @@ static int open_ledger(Push *push, const Options *options) {
     else if (user_state_put_directory(&directory) == -ENOENT)
         return log_error_errno(ENOENT, "There is no place for the cursor. Set STATE_DIRECTORY or HOME.");
 
-    buffer_printf(&destination, "%s\n%s\n%s\n%s", push->pusher.backend->name, http_url(push->pusher.http),
-                  options->push.tenant ?: "", options->socket ?: PROFD_SOCKET_DEFAULT);
+    buffer_printf(&destination, "%s\n%s\n%s\n%s", backend_name(push->pusher.backend),
+                  http_url(push->pusher.http), options->push.tenant ?: "",
+                  options->socket ?: PROFD_SOCKET_DEFAULT);
     if (buffer_status(&directory) < 0 || buffer_status(&destination) < 0)
         return log_oom();
     return ledger_open(&push->ledger, buffer_text(&directory), buffer_text(&destination));

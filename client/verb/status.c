@@ -168,20 +168,17 @@ typedef int Printer(json_object *status);
 
 /* Gives NULL for --check alone. */
 static int choose_printer(const Options *options, Printer **ret) {
-    static const struct {
-        const char *name;
-        Printer *print;
-    } printers[] = {{"text", print_text}, {"json", terminal_print_json}, {"prometheus", print_metrics}};
+    static Printer *const printers[] = {
+        [STATUS_TEXT] = print_text, [STATUS_JSON] = terminal_print_json, [STATUS_PROMETHEUS] = print_metrics};
     const char *name = options->status_format ?: options->json ? "json" : options->check ? NULL : "text";
 
     if (options->json && !streq(name, "json"))
         return log_usage("--json contradicts --format %s. Give one of them.", name);
-    *ret = NULL;
-    ARRAY_FOREACH(printer, printers)
-        if (name && streq(name, printer->name))
-            *ret = printer->print;
-    if (name && !*ret)
-        return log_usage("Unknown format \"%s\". Use text, json or prometheus.", name);
+
+    int r = name ? choices_parse(&status_format_choices, name) : 0;
+    if (r < 0)
+        return r;
+    *ret = name ? printers[r] : NULL;
     return 0;
 }
 

@@ -58,6 +58,9 @@ Test(complete, knows_what_kind_of_word_comes_next) {
     static const char *const cases[][2] = {
         {"status --format ", "words\ntext\njson\nprometheus\n"},
         {"stop --group-by = p", "words\nprocess\n"},
+        {"stop --group-by ", "words\nname\nthread\nprocess\nunit\n"},
+        {"history --by ", "words\nunit\nprocess\ncomm\n"},
+        {"push --backend ", "words\npyroscope\nparca\n"},
         {"start --uid 5,roo", "words\n5,root\n"},
         {"report --sort ", "words\nself\ntotal\nname\n"},
         {"start -F ", "words\n"},
@@ -81,6 +84,12 @@ Test(complete, every_verb_has_an_example_and_every_option_a_place_in_its_help) {
             if (option->help && option->group & (*verb)->groups)
                 assert_contains(buffer_text(&answer), option->help);
     }
+}
+
+Test(complete, the_help_of_an_option_names_each_of_its_choices) {
+    for (const Option *option = option_table; option->name; option++)
+        for (size_t i = 0; option->choices && i < CHOICES_MAX; i++)
+            assert_contains(option->help, option->choices->names[i] ?: "");
 }
 
 Test(complete, suggests_only_what_is_close) {

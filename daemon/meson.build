@@ -26,8 +26,8 @@ libdaemon = static_library('daemon',
   'session/freeze.c', 'session/launch.c', 'session/passage.c', 'session/pipeline.c', 'session/refusal.c',
   'session/report.c', 'session/roster.c', 'session/session.c', 'session/sessions.c', 'session/survey.c',
   'session/tally.c', 'session/target.c', 'session/vault.c', 'session/wanted.c', 'session/watch.c',
-  'symbol/binary.c', 'symbol/catalog.c', 'symbol/generated.c', 'symbol/kernel.c', 'symbol/lookup.c', 'symbol/module.c',
-  'symbol/names.c', 'symbol/ranges.c', 'symbol/search.c', 'symbol/store.c',
+  'symbol/binary.c', 'symbol/catalog.c', 'symbol/generated.c', 'symbol/kernel.c', 'symbol/kernel-answers.c',
+  'symbol/lookup.c', 'symbol/module.c', 'symbol/names.c', 'symbol/ranges.c', 'symbol/search.c', 'symbol/store.c',
   dependencies: daemon_deps,
 )
 daemon_dep = declare_dependency(link_with: libdaemon, dependencies: daemon_deps)

@@ -4,6 +4,7 @@
 
 struct BpfProgram {
     struct sampler *skeleton;
+    struct ring_buffer *bell;
 };
 
 DEFINE_CLEANUP(BpfProgram *, bpf_program_free);
@@ -33,6 +34,10 @@ bool bpf_is_unsafe_on(const struct utsname *kernel) {
            (version >= VERSION(6, 2, 0) && version < VERSION(6, 3, 10));
 }
 
+static int ignore_ring(void *userdata, void *bytes, size_t size) {
+    return 0;
+}
+
 int bpf_program_new(BpfProgram **ret) {
     _cleanup_(bpf_program_freep) BpfProgram *program = calloc(1, sizeof(*program));
 
@@ -50,6 +55,9 @@ int bpf_program_new(BpfProgram **ret) {
         r = sampler__attach(skeleton);
     if (r < 0)
         return r;
+    program->bell = ring_buffer__new(bpf_program_bell_fd(program), ignore_ring, NULL, NULL);
+    if (!program->bell)
+        return -errno;
     *ret = TAKE_PTR(program);
     return 0;
 }
@@ -57,6 +65,7 @@ int bpf_program_new(BpfProgram **ret) {
 void bpf_program_free(BpfProgram *program) {
     if (!program)
         return;
+    ring_buffer__free(program->bell);
     sampler__destroy(program->skeleton);
     free(program);
 }
@@ -104,17 +113,24 @@ uint64_t bpf_program_take_lost(BpfProgram *program, unsigned lane) {
     return __atomic_exchange_n(&program->skeleton->bss->lost[lane], 0, __ATOMIC_RELAXED);
 }
 
-/* The kernel adds " [module]" to a module's function, and gives the address where it has no name. */
 const char *bpf_program_name_address(BpfProgram *program, uint64_t address) {
     LIBBPF_OPTS(bpf_test_run_opts, options);
-    const char *name = program->skeleton->bss->answered_name;
 
     program->skeleton->bss->asked_address = address;
     if (bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.name_address), &options) < 0 ||
         options.retval)
         return NULL;
-    return strnlen(name, KERNEL_NAME_SIZE) >= KERNEL_NAME_SIZE - 1 || strchr(name, ' ') ||
-                   startswith(name, "0x") || startswith(name, "bpf_")
-               ? NULL
-               : name;
+    return program->skeleton->bss->answered_name;
+}
+
+int bpf_program_bell_fd(const BpfProgram *program) {
+    return bpf_map__fd(program->skeleton->maps.bell);
+}
+
+void bpf_program_set_bell(BpfProgram *program, uint64_t interval_ns) {
+    program->skeleton->bss->bell_interval_ns = interval_ns;
+}
+
+void bpf_program_silence_bell(BpfProgram *program) {
+    (void)ring_buffer__consume(program->bell);
 }

@@ -28,6 +28,11 @@ void bpf_program_clear_wanted(BpfProgram *program);
 /* Returns the number of samples that found the ring full since the last call. */
 uint64_t bpf_program_take_lost(BpfProgram *program, unsigned lane);
 
-/* The name of the function at that address if it is the kernel's own, not a module's or a BPF program's; or
- * else NULL. It holds until the next call. */
+/* What printk's %pS makes of a kernel address, or NULL. It holds until the next call. */
 const char *bpf_program_name_address(BpfProgram *program, uint64_t address);
+
+/* The bell makes its descriptor readable at the first sample of a process, or of the program that it has
+ * executed. It rings at most once in the interval, and never if that is 0. */
+int bpf_program_bell_fd(const BpfProgram *program);
+void bpf_program_set_bell(BpfProgram *program, uint64_t interval_ns);
+void bpf_program_silence_bell(BpfProgram *program);

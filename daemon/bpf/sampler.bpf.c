@@ -11,6 +11,7 @@
 #define POOR_COPY_BYTES (2 * 1024UL)
 /* Unused budget accrues for this share of a second. */
 #define BURST_DIVISOR 32
+#define ANNOUNCED_MAX 1024
 
 /* The helpers that read a task are only open to programs under a GPL-compatible licence. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -39,12 +40,21 @@ DEFINE_MAP(budgets, BPF_MAP_TYPE_LRU_PERCPU_HASH, __u32, Budget, 1024);
 DEFINE_MAP(thinnings, BPF_MAP_TYPE_LRU_PERCPU_HASH, __u64, Thinning, 1024);
 DEFINE_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, Scratch, 1);
 
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, PAGE_BYTES);
+} bell SEC(".maps");
+
 __u64 budget_bytes_per_sec; /* for each user on each CPU */
 __u64 unfiltered_lanes;     /* they want every task */
 __u64 overflowed_lanes;     /* likewise, because `wanted` was full */
 __u64 lost[LANES_MAX];
 __u64 asked_address;
 char answered_name[KERNEL_NAME_SIZE];
+__u64 bell_interval_ns;
+
+/* CPUs race for these, which costs a ring too many at worst. */
+static __u64 rung_ns, announced[ANNOUNCED_MAX];
 
 static __always_inline int is_wanted(__u64 key, __u64 lane_bit) {
     Wanted *entry = bpf_map_lookup_elem(&wanted, &key);
@@ -116,6 +126,18 @@ static __always_inline __u64 weigh(struct bpf_perf_event_data *context, __u64 co
     return cookie & COOKIE_BY_PERIOD ? context->sample_period : 1;
 }
 
+/* A process's files are best opened while it lives. With the bell, the daemon can otherwise sleep long. */
+static __always_inline void announce(struct task_struct *task, const Scratch *s) {
+    __u64 *slot = &announced[s->sample.head.pid % ANNOUNCED_MAX], now_ns = s->sample.part.time_ns;
+    __u64 program = s->sample.head.process_start_ns ^ task->mm->start_stack;
+
+    if (!bell_interval_ns || *slot == program || now_ns - rung_ns < bell_interval_ns)
+        return;
+    *slot = program;
+    rung_ns = now_ns;
+    bpf_ringbuf_output(&bell, &now_ns, sizeof(now_ns), BPF_RB_FORCE_WAKEUP);
+}
+
 SEC("perf_event")
 int on_event(struct bpf_perf_event_data *context) {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -146,6 +168,8 @@ int on_event(struct bpf_perf_event_data *context) {
 
     if (send_head(&loop, bpf_get_stack(context, s->sample.kernel_frames, sizeof(s->sample.kernel_frames), 0)))
         __sync_fetch_and_add(&lost[lane], 1);
+    else if (head->n_pieces)
+        announce(task, s);
     return 0;
 }
 
@@ -169,7 +193,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
 /* Run by the daemon. It takes microseconds, where reading /proc/kallsyms takes a tenth of a second. */
 SEC("syscall")
 int name_address(void *context) {
-    static const char format[] = "%ps";
+    static const char format[] = "%pS";
     __u64 address = asked_address;
 
     return bpf_snprintf(answered_name, sizeof(answered_name), format, &address, sizeof(address)) <= 0;

@@ -25,7 +25,8 @@
 #define FRAME_LINKS_MAX 1024
 #define SAMPLE_CODE_BYTES 32
 #define KERNEL_FRAMES_MAX 127
-#define KERNEL_NAME_SIZE 256
+/* The longest name of a function, its offset and size, and its module. */
+#define KERNEL_NAME_SIZE 640
 #define PT_REGS_MAX_WORDS 34
 
 typedef enum PartKind {

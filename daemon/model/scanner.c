@@ -8,7 +8,8 @@
 #define CENSUS_INTERVAL_NS (2 * NS_PER_SEC)
 /* For a process that could not be read, and that no sample asks for. */
 #define RETRY_INTERVAL_NS NS_PER_MINUTE
-#define TICK_NS NS_PER_SEC
+/* A little less than the collector's longest tick. */
+#define UPKEEP_INTERVAL_NS (900 * NS_PER_MS)
 
 typedef struct Scan {
     Attachment attachment;
@@ -247,12 +248,16 @@ static int start_census(Scanner *scanner) {
     return r;
 }
 
-static void on_tick(int fd, short what, void *userdata) {
-    Scanner *scanner = userdata;
-    uint64_t now_ns = monotonic_ns();
+/* It shares the collector's tick, to spare a wake-up. */
+static void on_tick(Waiter *waiter) {
+    Scanner *scanner = CONTAINER_OF(waiter, Scanner, tick);
+    uint64_t now_ns = scanner->collector->ticked_ns;
 
-    /* A drain costs much the same however few records it finds, so it is left to the collector's tick. */
-    model_expire(scanner->model, scanner->collector->drained_ns);
+    waiter_wait(waiter, &scanner->collector->tick_waiters);
+    if (now_ns - scanner->kept_up_ns < UPKEEP_INTERVAL_NS)
+        return;
+    scanner->kept_up_ns = now_ns;
+    model_expire(scanner->model, now_ns);
     if (scanner->census)
         return;
 
@@ -281,9 +286,10 @@ int scanner_new(struct event_base *loop, Model *model, Collector *collector, Poo
                          .model = model,
                          .collector = collector,
                          .openers = openers,
-                         .background.wake = scan_next};
-    scanner->tick = ticker_new(loop, TICK_NS, on_tick, scanner);
-    if (!scanner->tick || start_census(scanner) < 0)
+                         .background.wake = scan_next,
+                         .tick.wake = on_tick};
+    waiter_wait(&scanner->tick, &collector->tick_waiters);
+    if (start_census(scanner) < 0)
         return -ENOMEM;
     *ret = TAKE_PTR(scanner);
     return 0;
@@ -293,7 +299,7 @@ void scanner_free(Scanner *scanner) {
     if (!scanner)
         return;
     job_cancel(&scanner->census);
-    event_drop(&scanner->tick);
+    waiter_cancel(&scanner->tick);
     vec_deinit(&scanner->backlog);
     free(scanner);
 }

@@ -24,7 +24,8 @@ typedef struct Scanner {
 
     U32Vec backlog;
     Waiter background;
-    struct event *tick;
+    Waiter tick;
+    uint64_t kept_up_ns;
 } Scanner;
 
 int scanner_new(struct event_base *loop, Model *model, Collector *collector, Pool *openers, Scanner **ret);

@@ -12,7 +12,8 @@
 #define SAMPLE_RINGS_MAX_BYTES (256 * MIB)
 
 /* How long a record can lie in a ring. A process's files are best opened while it lives, and the perf sampler
- * can only vouch for a sample while it does. Slow lanes trade that for fewer wake-ups. */
+ * can only vouch for a sample while it does. Slow lanes trade that for fewer wake-ups, each of which finds
+ * the CPU's caches cold. Under BPF they tick like an idle daemon, and leave new processes to the bell. */
 #define TICK_IDLE_NS NS_PER_SEC
 #define TICK_SLOW_NS (250 * NS_PER_MS)
 #define TICK_BPF_NS (20 * NS_PER_MS)
@@ -34,7 +35,6 @@ uint64_t collector_drain(Collector *collector) {
                 collector->userdata,
                 &(Record){.type = RECORD_SAMPLES_LOST, .time_ns = now_ns, .loss = {n, UINT64_C(1) << lane}});
     }
-    collector->drained_ns = now_ns;
     return now_ns;
 }
 
@@ -43,7 +43,17 @@ static void drain(void *userdata) {
 }
 
 static void on_tick(int fd, short what, void *userdata) {
-    collector_drain(userdata);
+    Collector *collector = userdata;
+
+    collector->ticked_ns = collector_drain(collector);
+    waiters_wake(&collector->tick_waiters);
+}
+
+static void on_bell(int fd, short what, void *userdata) {
+    Collector *collector = userdata;
+
+    bpf_program_silence_bell(collector->context.bpf);
+    collector_drain(collector);
 }
 
 uint64_t collector_total_frequency(const Collector *collector, Trigger with) {
@@ -70,18 +80,27 @@ static size_t sample_ring_bytes(const Collector *collector, uint64_t total_hz) {
 }
 
 static uint64_t tick_ns(const Collector *collector, uint64_t total_hz) {
-    if (total_hz == 0)
-        return TICK_IDLE_NS;
-    if (total_hz < SLOW_BELOW_HZ)
-        return TICK_SLOW_NS;
-    return collector->context.bpf ? TICK_BPF_NS : TICK_PERF_NS;
+    if (total_hz >= SLOW_BELOW_HZ)
+        return collector->context.bpf ? TICK_BPF_NS : TICK_PERF_NS;
+    return total_hz && !collector->context.bpf ? TICK_SLOW_NS : TICK_IDLE_NS;
+}
+
+static int set_tick(Collector *collector, uint64_t total_hz) {
+    int r = timer_arm(collector->tick, tick_ns(collector, total_hz));
+
+    if (collector->context.bpf)
+        bpf_program_set_bell(collector->context.bpf, total_hz < SLOW_BELOW_HZ ? TICK_SLOW_NS : 0);
+    /* Lanes that keep changing must not put it off for good. */
+    if (monotonic_ns() - collector->ticked_ns >= TICK_IDLE_NS)
+        event_active(collector->tick, EV_TIMEOUT, 0);
+    return r;
 }
 
 /* Brings every CPU, and the tick, in line with the lanes. */
 static int apply_lanes(Collector *collector) {
     Trigger triggers[LANES_MAX], none[LANES_MAX] = {};
     uint64_t total_hz = collector_total_frequency(collector, (Trigger){});
-    int result = timer_arm(collector->tick, tick_ns(collector, total_hz));
+    int result = set_tick(collector, total_hz);
 
     for (unsigned lane = 0; lane < LANES_MAX; lane++)
         triggers[lane] = collector->lanes[lane].trigger;
@@ -238,6 +257,12 @@ static int watch_cpus(Collector *collector) {
     return r < 0 ? log_error_errno(r, "Cannot open perf events: %m") : 0;
 }
 
+static int listen_to_bell(Collector *collector) {
+    collector->bell = event_new(collector->context.loop, bpf_program_bell_fd(collector->context.bpf),
+                                EV_READ | EV_PERSIST, on_bell, collector);
+    return collector->bell && event_add(collector->bell, NULL) == 0 ? 0 : log_oom();
+}
+
 int collector_new(struct event_base *loop, const Config *config, RecordSink *sink, void *userdata,
                   Collector **ret) {
     _cleanup_(collector_freep) Collector *collector = calloc(1, sizeof(*collector));
@@ -247,6 +272,7 @@ int collector_new(struct event_base *loop, const Config *config, RecordSink *sin
     collector->config = config;
     collector->context = (CpuContext){loop, &collector->merge, NULL, drain, collector};
     collector->sink = sink;
+    collector->ticked_ns = monotonic_ns();
     collector->userdata = userdata;
     collector->tick = event_new(loop, -1, EV_PERSIST, on_tick, collector);
     if (!collector->tick || apply_lanes(collector) < 0)
@@ -255,6 +281,8 @@ int collector_new(struct event_base *loop, const Config *config, RecordSink *sin
     int r = watch_cpus(collector);
     if (r >= 0)
         r = choose_sampler(collector);
+    if (r >= 0 && collector->context.bpf)
+        r = listen_to_bell(collector);
     if (r < 0)
         return r;
     *ret = TAKE_PTR(collector);
@@ -266,6 +294,7 @@ void collector_free(Collector *collector) {
         return;
     hotplug_free(collector->hotplug);
     event_drop(&collector->tick);
+    event_drop(&collector->bell);
     IDMAP_FOREACH(Cpu, cpu, &collector->cpus)
         cpu_free(cpu);
     idmap_deinit(&collector->cpus);

@@ -4,6 +4,7 @@
  * followed as they go and come; one that ran unwatched for a moment is a gap in the model. */
 #pragma once
 
+#include "base/waiter.h"
 #include "daemon/config/config.h"
 #include "daemon/ring/cpu.h"
 #include "daemon/ring/hotplug.h"
@@ -21,8 +22,9 @@ typedef struct Collector {
     Hotplug *hotplug;
     int cpu_error; /* why some online CPU is not sampled, or 0; the collector keeps trying */
     Lane lanes[LANES_MAX];
-    struct event *tick;
-    uint64_t drained_ns; /* what collector_drain() returned last */
+    struct event *tick, *bell;
+    uint64_t ticked_ns; /* what the last tick's drain returned */
+    List tick_waiters;  /* woken after that, about once a second at least */
     char sampler_reason[160];
     RecordSink *sink;
     void *userdata;

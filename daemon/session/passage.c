@@ -83,22 +83,23 @@ static bool needs_kernel_names(const Passage *passage) {
     return passage->is_tapped;
 }
 
-/* Fills in the frames that end just before the user's. Returns false if their names are not ready. */
+/* Fills in the frames that end just before the user's, if anyone may see them. Returns false if their names
+ * are not ready. */
 static bool read_kernel_frames(Passage *passage, Frame *user_frames) {
     KernelSymbols *symbols = passage->pipeline->sessions->kernel;
     size_t n = passage->sample.n_kernel_frames;
     Cursor addresses = cursor_of(passage->sample.kernel_frames, n * sizeof(uint64_t));
-    bool needs_names = n && needs_kernel_names(passage);
 
+    if (!n || !needs_kernel_names(passage))
+        return true;
     for (size_t i = 0; i < n; i++) {
         FrameRole role = i || passage->is_watched ? FRAME_RETURN : FRAME_INTERRUPTED;
-        uint64_t address = cursor_u64(&addresses), inside = frame_lookup_address(address, role);
+        uint64_t address = cursor_u64(&addresses), version;
 
-        if (needs_names && !kernel_symbols_ready(symbols, inside, passage->sighting.time_ns,
-                                                 passage->hurried ? NULL : &passage->waiter))
+        if (!kernel_symbols_ready(symbols, frame_lookup_address(address, role), passage->sighting.time_ns,
+                                  passage->hurried ? NULL : &passage->waiter, &version))
             return false;
-        (user_frames - n)[i] =
-            (Frame){(void *)kernel_symbols_version(symbols, inside), address, FRAME_KERNEL, role};
+        (user_frames - n)[i] = (Frame){(void *)version, address, FRAME_KERNEL, role};
     }
     return true;
 }

@@ -51,7 +51,7 @@ static int hold_module(Tally *tally, Module *module) {
 static int name_kernel_frame(Tally *tally, uint64_t time_ns, TallyFrame *row) {
     KernelName name = kernel_symbols_find(tally->kernel,
                                           frame_lookup_address(row->frame.address, row->frame.role), time_ns);
-    int r = profile_add_string(tally->rows, name.function ?: "", &row->kernel_function);
+    int r = profile_add_string(tally->rows, name.function, &row->kernel_function);
 
     return r < 0 ? r : profile_add_string(tally->rows, name.module, &row->kernel_module);
 }

@@ -11,7 +11,7 @@
 
 #define STACK_FRAMES_MAX (KERNEL_FRAMES_MAX + UNWIND_FRAMES_MAX)
 
-/* One sample, unwound. A kernel frame's owner is kernel_symbols_version(); any other's is a Module. */
+/* One sample, unwound. A kernel frame's owner is its name's version; any other's is a Module. */
 typedef struct Stack {
     uint64_t time_ns;
     uint32_t cpu;

@@ -1,19 +1,12 @@
 #include "daemon/symbol/kernel.h"
 #include "base/clock.h"
-#include "base/index.h"
 #include "base/log.h"
 #include "daemon/helper/opener-protocol.h"
+#include "daemon/symbol/kernel-answers.h"
 
 #define CHECK_INTERVAL_NS NS_PER_SEC
 /* Past this many changes, the table is read anew instead. */
 #define CHANGES_MAX 4096
-#define ANSWERS_MAX 65536
-
-/* What the kernel has said of an address in its own text. */
-typedef struct Answer {
-    uint64_t address;
-    uint32_t name;
-} Answer;
 
 /* Code that came or went after the table was read. */
 typedef struct Change {
@@ -36,9 +29,7 @@ struct KernelSymbols {
     VEC(Change) changes; /* oldest first */
 
     BpfProgram *bpf;
-    VEC(Answer) answers;
-    Index answer_index;
-    StringTable answered_names;
+    KernelAnswers answers;
 };
 
 int kernel_symbols_new(Pool *openers, BpfProgram *bpf, KernelSymbols **ret) {
@@ -71,9 +62,7 @@ void kernel_symbols_free(KernelSymbols *symbols) {
     job_cancel(&symbols->job);
     drop_changes_before(symbols, UINT64_MAX);
     vec_deinit(&symbols->changes);
-    vec_deinit(&symbols->answers);
-    index_deinit(&symbols->answer_index);
-    string_table_deinit(&symbols->answered_names);
+    kernel_answers_deinit(&symbols->answers);
     free(symbols->table);
     free(symbols);
 }
@@ -124,37 +113,35 @@ static void on_read(void *userdata, Reply *reply) {
     waiters_wake(&symbols->waiters);
 }
 
-static const Answer *find_answer(const KernelSymbols *symbols, uint64_t address) {
-    return INDEX_FIND(&symbols->answer_index, &symbols->answers, &address, sizeof(address));
+static bool is_in_core_text(const KernelSymbols *symbols, uint64_t address) {
+    return address >= symbols->header.core_start && address < symbols->header.core_end;
 }
 
-static bool is_core(const KernelSymbols *symbols, uint64_t address) {
-    return (address >= symbols->header.core_start && address < symbols->header.core_end) ||
-           find_answer(symbols, address);
+/* An answer that holds for a sample of that time, or NULL. */
+static const KernelAnswer *find_answer(const KernelSymbols *symbols, uint64_t address, uint64_t time_ns) {
+    const KernelAnswer *answer = kernel_answers_find(&symbols->answers, address);
+
+    if (answer && !answer->lasts &&
+        (answer->asked_ns < symbols->outdated_ns || time_ns >= answer->asked_ns + CHECK_INTERVAL_NS))
+        return NULL;
+    return answer;
 }
 
-/* Also once there is a table, so that a function with several names keeps the same one. */
-static bool ask_kernel(KernelSymbols *symbols, uint64_t address) {
-    Answer answer = {.address = address};
-    uint32_t number;
+static const KernelAnswer *ask_kernel(KernelSymbols *symbols, uint64_t address) {
+    const char *text = symbols->bpf ? bpf_program_name_address(symbols->bpf, address) : NULL;
+    int r = text ? kernel_answers_put(&symbols->answers, address, text, monotonic_ns()) : -EOPNOTSUPP;
 
-    if (find_answer(symbols, address))
-        return true;
-    if (!symbols->bpf || symbols->answers.n >= ANSWERS_MAX || (symbols->table && !is_core(symbols, address)))
-        return false;
-
-    const char *name = bpf_program_name_address(symbols->bpf, address);
-    return name && string_table_intern(&symbols->answered_names, name, strlen(name), &answer.name) >= 0 &&
-           INDEX_INTERN(&symbols->answer_index, &symbols->answers, &answer, sizeof(address), &number) >= 0;
+    symbols->version += r > 0;
+    return r < 0 ? NULL : kernel_answers_find(&symbols->answers, address);
 }
 
 static bool is_outdated(const KernelSymbols *symbols) {
     return symbols->outdated_ns > symbols->read_ns;
 }
 
-bool kernel_symbols_ready(KernelSymbols *symbols, uint64_t address, uint64_t time_ns, Waiter *waiter) {
-    if (ask_kernel(symbols, address) || is_core(symbols, address) || !waiter ||
-        (symbols->checked_ns && time_ns < symbols->checked_ns + CHECK_INTERVAL_NS))
+/* Returns false if the waiter now waits. */
+static bool check_table(KernelSymbols *symbols, uint64_t time_ns, Waiter *waiter) {
+    if (!waiter || (symbols->checked_ns && time_ns < symbols->checked_ns + CHECK_INTERVAL_NS))
         return true;
 
     if (!symbols->job) {
@@ -176,8 +163,13 @@ bool kernel_symbols_ready(KernelSymbols *symbols, uint64_t address, uint64_t tim
     return false;
 }
 
-uint64_t kernel_symbols_version(const KernelSymbols *symbols, uint64_t address) {
-    return is_core(symbols, address) ? 0 : symbols->version;
+bool kernel_symbols_ready(KernelSymbols *symbols, uint64_t address, uint64_t time_ns, Waiter *waiter,
+                          uint64_t *ret_version) {
+    const KernelAnswer *answer = find_answer(symbols, address, time_ns) ?: ask_kernel(symbols, address);
+    bool lasts = answer ? answer->lasts : is_in_core_text(symbols, address);
+
+    *ret_version = lasts ? 0 : symbols->version;
+    return answer || lasts || check_table(symbols, time_ns, waiter);
 }
 
 static int compare_with_symbol(const void *key, const void *element) {
@@ -187,27 +179,34 @@ static int compare_with_symbol(const void *key, const void *element) {
     return address < symbol->address ? -1 : address - symbol->address >= symbol->size;
 }
 
-KernelName kernel_symbols_find(const KernelSymbols *symbols, uint64_t address, uint64_t time_ns) {
-    const Answer *answer = find_answer(symbols, address);
-
-    if (answer)
-        return (KernelName){string_table_get(&symbols->answered_names, answer->name), ""};
-    if (!is_core(symbols, address)) {
-        for (size_t i = symbols->changes.n; i-- > 0;) {
-            const Change *change = &symbols->changes.items[i];
-            if (change->time_ns <= time_ns && address - change->address < change->size)
-                return (KernelName){change->name,
-                                    change->name && startswith(change->name, "bpf_") ? "bpf" : ""};
-        }
-        if (is_outdated(symbols) || symbols->error < 0)
-            return (KernelName){NULL, ""};
+static const Change *find_change(const KernelSymbols *symbols, uint64_t address, uint64_t time_ns) {
+    for (size_t i = symbols->changes.n; i-- > 0;) {
+        const Change *change = &symbols->changes.items[i];
+        if (change->time_ns <= time_ns && address - change->address < change->size)
+            return change;
     }
+    return NULL;
+}
+
+KernelName kernel_symbols_find(const KernelSymbols *symbols, uint64_t address, uint64_t time_ns) {
+    const KernelAnswer *answer = find_answer(symbols, address, time_ns);
+    bool lasts = answer ? answer->lasts : is_in_core_text(symbols, address);
+    const Change *change = lasts ? NULL : find_change(symbols, address, time_ns);
+
+    if (change)
+        return (KernelName){change->name ?: "",
+                            change->name && startswith(change->name, "bpf_") ? "bpf" : ""};
+    if (answer)
+        return (KernelName){string_table_get(&symbols->answers.texts, answer->function),
+                            string_table_get(&symbols->answers.texts, answer->module)};
+    if (!lasts && (is_outdated(symbols) || symbols->error < 0))
+        return (KernelName){"", ""};
 
     const KernelSymbol *symbol = symbols->table ? bsearch(&address, symbols->table, symbols->header.n_symbols,
                                                           sizeof(KernelSymbol), compare_with_symbol)
                                                 : NULL;
     if (!symbol)
-        return (KernelName){NULL, ""};
+        return (KernelName){"", ""};
 
     const char *function = symbols->names + symbol->name;
     return (KernelName){function, function + strlen(function) + 1};

@@ -1,8 +1,8 @@
-/* Names of kernel code: a table from kallsyms, and on top of it what ksymbol records announce.
+/* Names of kernel code. Under the BPF sampler the kernel is asked for each function; otherwise they come from
+ * a table of kallsyms. On top of either lies what ksymbol records announce.
  *
- * The kernel's own text never changes. Under the BPF sampler the kernel is asked for each such address, and
- * the table is not read until there is another kind. No record tells of modules, so an address outside that
- * text is named only by a table that was checked about when the sample was taken. */
+ * The kernel's own text never changes. No record tells of modules, so an address outside that text is named
+ * only by what was checked about when the sample was taken. */
 #pragma once
 
 #include "base/waiter.h"
@@ -13,7 +13,7 @@
 typedef struct KernelSymbols KernelSymbols;
 
 typedef struct KernelName {
-    const char *function; /* NULL if unknown */
+    const char *function; /* "" if unknown */
     const char *module;   /* "" for the kernel itself */
 } KernelName;
 
@@ -25,11 +25,9 @@ void kernel_symbols_free(KernelSymbols *symbols);
 void kernel_symbols_apply(KernelSymbols *symbols, const Record *record);
 
 /* Returns false if the waiter has to wait before this address, sampled at that time, can be named. Without a
- * waiter it does what it can at once. */
-bool kernel_symbols_ready(KernelSymbols *symbols, uint64_t address, uint64_t time_ns, Waiter *waiter);
-
-/* An address has the same name as long as this is the same. */
-uint64_t kernel_symbols_version(const KernelSymbols *symbols, uint64_t address);
+ * waiter it does what it can at once. An address has the same name as long as its version is the same. */
+bool kernel_symbols_ready(KernelSymbols *symbols, uint64_t address, uint64_t time_ns, Waiter *waiter,
+                          uint64_t *ret_version);
 /* The strings hold until the event loop runs again, or kernel_symbols_ready() does. */
 KernelName kernel_symbols_find(const KernelSymbols *symbols, uint64_t address, uint64_t time_ns);
 

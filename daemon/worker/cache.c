@@ -32,6 +32,7 @@ void cache_trim(Cache *cache, size_t n_kept) {
         if (cache->files.n > n_kept) {
             list_remove(&cache->files, &file->link);
             cached_file_free(file);
+            cache->has_changed = true;
         }
 }
 
@@ -53,7 +54,10 @@ void cache_expire(Cache *cache, uint64_t now_ns) {
         n_kept--;
     }
     cache_trim(cache, n_kept);
-    malloc_trim(0);
+    /* What one request frees, the next would have to fault in again. */
+    if (cache->has_changed)
+        malloc_trim(0);
+    cache->has_changed = false;
 }
 
 void cache_deinit(Cache *cache) {
@@ -70,6 +74,7 @@ static CachedFile *find(const Cache *cache, uint64_t key) {
 int cache_get(Cache *cache, uint64_t key, int parcel_fd, CachedFile **ret) {
     CachedFile *file = find(cache, key);
 
+    cache->has_changed |= !file;
     int r = file ? 0 : cached_file_new(key, parcel_fd, &file);
     if (r < 0)
         return r;

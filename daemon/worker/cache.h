@@ -24,6 +24,7 @@ typedef struct CachedFile {
 typedef struct Cache {
     List files; /* the last one used is last */
     bool is_lasting;
+    bool has_changed; /* a file has come or gone since cache_expire() */
 } Cache;
 
 /* Closes all but the files that were used last. */

@@ -68,7 +68,7 @@ fault_tests = executable('fault-tests',
   'test-limits.c',
   objects: system_tests.extract_objects(
     'harness/connection.c', 'harness/daemon.c', 'harness/fixture.c', 'harness/folded.c', 'harness/kernel.c',
-    'harness/filter.c', 'harness/process.c', 'harness/profctl.c', 'harness/workload.c',
+    'harness/process.c', 'harness/profctl.c', 'harness/workload.c',
   ),
   dependencies: [proto_dep, criterion_dep],
 )

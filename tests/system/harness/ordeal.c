@@ -1,6 +1,3 @@
-#include <netinet/in.h>
-
-#include "tests/system/harness/filter.h"
 #include "tests/system/harness/ordeal.h"
 
 /* The daemon keeps the tables and names of a few files, and follows all processes of the host. */
@@ -57,37 +54,19 @@ void check_bob_is_served_anew(void) {
     workload_exit(workload);
 }
 
-/* Under BPF, only code that is not the kernel's own has kallsyms read, and any fork can be sampled in such.
- */
-static void have_kallsyms_read(void) {
-    _cleanup_(closep) int filter = filter_load("ordeal"), fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t size = sizeof(address);
-
-    CHECK(fd >= 0 && bind(fd, (struct sockaddr *)&address, size) == 0 &&
-              getsockname(fd, (struct sockaddr *)&address, &size) == 0 &&
-              setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &filter, sizeof(filter)) == 0,
-          "Cannot filter a socket: %m");
-    /* The filter runs in the sender. That is not this process, whose files the daemon would go on holding. */
-    check_ok(profctl(
-        ROOT, "record", "--", "/bin/bash", "-c",
-        text_of("exec dd if=/dev/zero bs=1 count=10000 >/dev/udp/127.0.0.1/%u", ntohs(address.sin_port))));
-}
-
 void ordeal_run(void (*fault)(void)) {
     /* Once it answers, it has opened all that it keeps. This connection stays, and is counted both times. */
     connection_call(connection_open(ROOT), PROFD("GetStatus"), "{}");
     size_t n_descriptors = daemon_count_descriptors();
 
-    /* The kernel's symbols are read for the first sample that needs them, and stay. */
+    /* Under the perf sampler, the kernel's symbols are read for the first sample that needs them, and stay.
+     */
     Workload *in_kernel = workload_start(BOB, "syscall", 20);
 
     bob.workload = workload_start(BOB, "plain", BRIEF_MS);
     bob.id = session_start(BOB, "--pid", bob.workload->pid, in_kernel->pid);
     workload_run(in_kernel);
     workload_exit(in_kernel);
-    if (streq(daemon_sampler(), "bpf"))
-        have_kallsyms_read();
     check_bob_is_served();
     uint64_t memory_bytes = daemon_memory_bytes();
 

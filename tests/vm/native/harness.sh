@@ -147,7 +147,6 @@ load_ram_disk() {
     [[ -e /sys/module/brd ]] || insmod brd.ko* rd_nr=1 rd_size=262144
 }
 
-# Unlike the kernel's own, these come from kallsyms.
 names_module_functions() {
     dd_shows brd_submit_bio of=/dev/ram0 oflag=direct count=50
 }

@@ -130,6 +130,10 @@ struct sched_info {
     unsigned long long last_arrival, last_queued;
 };
 
+struct signal_struct {
+    int nr_threads;
+};
+
 struct task_struct {
     int pid;
     struct thread_info thread_info;
@@ -144,6 +148,7 @@ struct task_struct {
     struct task_exec_state *exec_state;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    struct signal_struct *signal;
     __u64 start_time;
     const struct cred *real_cred;
     unsigned long sas_ss_sp, sas_ss_size;

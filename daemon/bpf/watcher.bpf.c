@@ -6,8 +6,8 @@
 #include <asm-generic/errno-base.h>
 #include <linux/magic.h>
 
+#include "daemon/bpf/roll.bpf.h"
 #include "daemon/bpf/stack.bpf.h"
-#include "daemon/bpf/watcher.h"
 
 /* Some tens of microseconds, which is what an mmap() holds the lock for. */
 #define LOCK_TRIES 1024
@@ -42,7 +42,6 @@ struct {
     __type(value, Memo);
 } memos SEC(".maps");
 
-Pass pass;
 static Memo near_memos[NEAR_MEMOS];
 static Scratch scratch;
 static __u64 probed_address, safe_start, safe_end, is_locked;
@@ -107,6 +106,12 @@ static __noinline int is_watched(__u32 pid) {
         low |= (~misses >> 63) << bit;
     }
     return pass.pids[low % WATCHED_PIDS_MAX] == pid;
+}
+
+static __noinline __u32 own_tid_of(struct task_struct *task) {
+    struct pid *tid = BPF_CORE_READ(task, thread_pid);
+
+    return pid_at(tid, own_pid_level(tid));
 }
 
 /* Whether it is off its CPU only because the watcher took that. The timer counts it as running. */
@@ -224,15 +229,20 @@ int on_task(struct bpf_iter__task *context) {
         return 0;
     }
 
+    Enrolled *entry = enrol(task);
+
     /* The count comes first: a thread that runs after this has moved. */
     Version version = {.n_switches = task->nvcsw + task->nivcsw};
     asm volatile("" ::: "memory");
     version.state = state_of(task);
-    if (version.state == THREAD_RUNNING && pass.mode == WATCH_WAITING)
+    if (version.state == THREAD_RUNNING && pass.mode == WATCH_WAITING) {
+        if (entry)
+            entry->tid = own_tid_of(task);
         return 0;
+    }
 
     Memo *memo = memo_of(task);
-    int is_known = memo && memo->pass + 1 == pass.number && memo->version.n_switches == version.n_switches &&
+    int is_known = memo && memo->pass + 1 >= pass.number && memo->version.n_switches == version.n_switches &&
                    memo->version.state == version.state;
     if (!is_known || pass.is_thorough) {
         version.cgroups = (__u64)task->cgroups;
@@ -241,11 +251,21 @@ int on_task(struct bpf_iter__task *context) {
                    memo->version.dumpable == version.dumpable;
     }
 
+    int holds = 1;
+    __u32 tid;
     if (memo && is_known) {
         memo->pass = pass.number;
-        pass.still[n_still] = memo->tid;
+        pass.still[n_still] = tid = memo->tid;
         pass.n_still = n_still + 1;
-    } else if (sample(task, &version) && memo)
-        *memo = (Memo){pass.number, task->start_time, version, scratch.sample.head.tid};
+    } else {
+        holds = sample(task, &version);
+        tid = scratch.sample.head.tid;
+        if (memo)
+            *memo = (Memo){holds ? pass.number : 0, task->start_time, version, tid};
+    }
+    if (entry) {
+        entry->tid = tid;
+        entry->is_still = holds;
+    }
     return 0;
 }

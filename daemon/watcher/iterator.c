@@ -10,7 +10,7 @@ static struct bpf_link *attach(const Iterator *iterator, uint32_t pid, uint32_t 
     union bpf_iter_link_info info = {.task = {.tid = tid, .pid = pid}};
     LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &info, .link_info_len = sizeof(info));
 
-    return bpf_program__attach_iter(iterator->skeleton->progs.on_task, pid ? &options : NULL);
+    return bpf_program__attach_iter(iterator->skeleton->progs.on_task, pid || tid ? &options : NULL);
 }
 
 static void drop_links(IdMap *links) {
@@ -54,9 +54,13 @@ int iterator_load(Iterator *iterator) {
 }
 
 int iterator_set_pids(Iterator *iterator, const void *pids, size_t n_pids) {
-    _cleanup_(drop_links) IdMap old = iterator->links;
-
     iterator->still_offset = 0;
+    if (n_pids && n_pids == iterator->pids.n &&
+        memcmp(iterator->pids.items, pids, VEC_BYTES(&iterator->pids)) == 0)
+        return 0;
+
+    _cleanup_(drop_links) IdMap old = iterator->links;
+    iterator->pass->n_enrolled = 0;
     iterator->links = (IdMap){};
     iterator->pids.n = 0;
     if (n_pids > WATCHED_PIDS_MAX || VEC_RESERVE(&iterator->pids, n_pids + 1) < 0)
@@ -121,15 +125,56 @@ static int run(Iterator *iterator, const struct bpf_link *link, size_t max_bytes
     return r == -EAGAIN ? -EFBIG : r;
 }
 
-int iterator_watch(Iterator *iterator, size_t max_bytes, Buffer *out) {
-    int r = 0;
+void iterator_forget(Iterator *iterator) {
+    iterator->pass->number++;
+    iterator->pass->n_enrolled = 0;
+}
 
-    iterator->pass->n_pids = iterator->links.n ? 0 : (uint32_t)iterator->pids.n;
-    if (iterator->pass->n_pids)
-        return run(iterator, iterator->host_link, max_bytes, out);
+static int pass_over_all(Iterator *iterator, size_t max_bytes, Buffer *out) {
+    Pass *pass = iterator->pass;
+
+    pass->number++;
+    pass->n_still = pass->place = pass->is_recall = 0;
+
+    int r = pass->n_pids ? run(iterator, iterator->host_link, max_bytes, out) : 0;
     IDMAP_FOREACH(struct bpf_link, link, &iterator->links)
         if (r >= 0)
             r = run(iterator, link, max_bytes, out);
+    pass->n_enrolled = pass->place <= STILL_MAX ? pass->place : 0;
+    return r;
+}
+
+static bool call_roll(const Iterator *iterator) {
+    LIBBPF_OPTS(bpf_test_run_opts, options);
+
+    return iterator->can_choose && iterator->pass->n_enrolled && !iterator->pass->is_thorough &&
+           iterator->pass->mode == WATCH_WAITING &&
+           bpf_prog_test_run_opts(bpf_program__fd(iterator->skeleton->progs.call_roll), &options) == 0 &&
+           options.retval;
+}
+
+static int pass_over_recalled(Iterator *iterator, size_t max_bytes, Buffer *out) {
+    Pass *pass = iterator->pass;
+    int r = 0;
+
+    take_output(iterator, out);
+    pass->is_recall = true;
+    for (const Recall *recall = pass->recalls; r >= 0 && recall < pass->recalls + pass->n_recalls; recall++) {
+        struct bpf_link *link = attach(iterator, 0, recall->tid);
+
+        pass->place = recall->place;
+        r = link ? run(iterator, link, max_bytes, out) : -errno;
+        bpf_link__destroy(link);
+    }
+    return r;
+}
+
+int iterator_watch(Iterator *iterator, size_t max_bytes, Buffer *out) {
+    iterator->pass->n_pids = iterator->links.n ? 0 : (uint32_t)iterator->pids.n;
+
+    int r = (call_roll(iterator) ? pass_over_recalled : pass_over_all)(iterator, max_bytes, out);
+    if (r < 0)
+        iterator_forget(iterator);
     return r;
 }
 

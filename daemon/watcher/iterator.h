@@ -24,6 +24,9 @@ void iterator_deinit(Iterator *iterator);
 /* They are sorted, and unaligned. */
 int iterator_set_pids(Iterator *iterator, const void *pids, size_t n_pids);
 
+/* Has the next pass sample every thread anew. */
+void iterator_forget(Iterator *iterator);
+
 /* Each makes one pass as `pass` says, and appends what the program yields. Past max_bytes they stop, and fail
  * with -EFBIG. */
 int iterator_watch(Iterator *iterator, size_t max_bytes, Buffer *out);

@@ -16,7 +16,7 @@
 #define DUTY_DIVISOR 4
 /* A pass that is later than this by no choice of its own says nothing of the time before. */
 #define LATE_MAX_NS NS_PER_SEC
-/* A pass costs what its cache misses do, and a thread's cgroup and dumpability each take one. */
+/* Others can change a thread's cgroup and dumpability while it sleeps. Only a whole pass sees that. */
 #define THOROUGH_INTERVAL_NS (100 * NS_PER_MS)
 #define REPLY_MAX_BYTES (48 * MIB)
 
@@ -51,7 +51,6 @@ static void sleep_until(uint64_t time_ns) {
 static int make_pass(Watcher *watcher, uint64_t weight, WatchReply *reply, Buffer *out) {
     uint64_t start_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-    watcher->iterator.pass->number++;
     watcher->iterator.pass->weight = weight;
     watcher->iterator.pass->is_thorough = start_ns - watcher->thorough_ns >= THOROUGH_INTERVAL_NS;
     if (watcher->iterator.pass->is_thorough)
@@ -109,7 +108,8 @@ static int watch(void *userdata, HelperCall *call) {
         return r;
 
     Pass *pass = watcher->iterator.pass;
-    pass->number += request.sequence != watcher->sequence + 1 || !pass->number;
+    if (request.sequence != watcher->sequence + 1 || !pass->number)
+        iterator_forget(&watcher->iterator);
     pass->budget_bytes = request.budget_bytes;
     pass->mode = request.mode;
     watcher->sequence = request.sequence;

@@ -8,6 +8,7 @@
 
 #define N_ROUNDS 20
 #define N_CROWD 1000
+#define N_RELAYED 64
 #define MIN_SAMPLES 20
 
 static Workload *start_asleep(User user, const char *scenario, unsigned n_threads) {
@@ -30,8 +31,8 @@ static void check_share(const Folded *folded, const char *function, double expec
                100.0 * (double)part->samples / (double)all->samples, expected_percent, 3);
 }
 
-TEST_UNDER(bpf, waits, wall_shows_the_shares_of_computing_sleeping_and_locking) {
-    Workload *waiter = waiter_start(ALICE, "shares", N_ROUNDS);
+static void check_shares(const char *scenario) {
+    Workload *waiter = waiter_start(ALICE, scenario, N_ROUNDS);
     double us[3];
 
     const char *id = session_start(ALICE, "--wall", "--pid", waiter->pid);
@@ -47,6 +48,30 @@ TEST_UNDER(bpf, waits, wall_shows_the_shares_of_computing_sleeping_and_locking) 
                total_us / 10);
     check_present(folded_with_frame(folded, "[running]"), "work_compute", MIN_SAMPLES);
     check_absent(folded_with_frame(folded, "[sleeping]"), "work_compute");
+}
+
+TEST_UNDER(bpf, waits, wall_shows_the_shares_of_computing_sleeping_and_locking) {
+    check_shares("shares");
+    /* Here the watcher goes only to the threads that have run. */
+    check_shares("crowded-shares");
+}
+
+TEST_UNDER(bpf, waits, threads_that_come_and_go_in_a_crowd_count_in_full) {
+    Workload *waiter = start_asleep(ALICE, "relay", N_RELAYED);
+    const char *id = session_start(ALICE, "--off-cpu", "--pid", waiter->pid);
+    double waited_us;
+
+    await_more(id, 1);
+    waiter_run(waiter, &waited_us, 1);
+
+    const Folded *folded = session_stop(ALICE, id);
+    double n_waiting = (double)folded_with_frame(folded, "work_relay")->samples;
+    double n_each = (double)folded_with_frame(folded, "work_idle")->samples / N_RELAYED;
+
+    check_near("The short-lived threads' ticks", (double)folded_with_frame(folded, "work_brief")->samples,
+               n_waiting, n_waiting / 10);
+    cr_expect(n_each >= n_waiting && n_waiting >= waited_us / 2000,
+              "%.0f ticks for each of the crowd, %.0f for %.0f us", n_each, n_waiting, waited_us);
 }
 
 TEST_UNDER(bpf, waits, off_cpu_has_every_state_but_running) {

@@ -16,6 +16,8 @@
 #define QUARTER_US 20000
 #define THREAD_STACK_BYTES (256 * KIB)
 #define PAGE_ROUNDS 20
+#define CROWD_SIZE 64
+#define N_RESTLESS 4
 
 static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER, second = PTHREAD_MUTEX_INITIALIZER;
 static sem_t round_begun;
@@ -132,6 +134,42 @@ static pid_t prepare_crowd(unsigned n) {
     return 0;
 }
 
+static FRAME void *work_brief(void *unused) {
+    usleep(QUARTER_US / 2);
+    return NULL;
+}
+
+static pid_t prepare_crowded_shares(unsigned n) {
+    return prepare_crowd(CROWD_SIZE) ?: prepare_shares(n);
+}
+
+/* Starts that many short-lived threads in turn, and prints the microseconds that it has waited for them. */
+static FRAME void work_relay(unsigned n) {
+    uint64_t waited_ns = 0;
+
+    while (n--) {
+        pthread_t thread;
+
+        require(pthread_create(&thread, NULL, work_brief, NULL) == 0, "start a thread");
+        uint64_t start_ns = monotonic_ns();
+        pthread_join(thread, NULL);
+        waited_ns += monotonic_ns() - start_ns;
+    }
+    dprintf(STDOUT_FILENO, "%lu\n", waited_ns / NS_PER_US);
+}
+
+static FRAME void *work_fidget(void *unused) {
+    while (usleep(1) == 0)
+        continue;
+    return NULL;
+}
+
+/* A few of the crowd leave their CPU many thousand times a second. */
+static pid_t prepare_restless(unsigned n) {
+    start_threads(N_RESTLESS, work_fidget);
+    return prepare_crowd(n - N_RESTLESS);
+}
+
 static FRAME void *work_vfork(void *unused) {
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork): to hold the parent.
      */
@@ -223,6 +261,9 @@ static const Scenario scenarios[] = {
     {"shares", work_shares, prepare_shares},
     {"deadlock", NULL, prepare_deadlock},
     {"crowd", NULL, prepare_crowd},
+    {"crowded-shares", work_shares, prepare_crowded_shares},
+    {"relay", work_relay, prepare_crowd},
+    {"restless", NULL, prepare_restless},
     {"vfork", NULL, prepare_vfork},
     {"rivals", NULL, prepare_rivals},
     {"pages", work_pages, NULL},

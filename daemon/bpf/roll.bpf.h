@@ -1,0 +1,87 @@
+/* The roll: the threads that the last whole pass met. Most of a pass's cost is the kernel's walk from one
+ * thread to the next, so a roll call reads them by their addresses instead, and leaves only those that have
+ * run to the iterator.
+ *
+ * No reference is held. An address may be stale, which reads as a thread that has gone. */
+#pragma once
+
+#include "daemon/bpf/kernel.bpf.h"
+#include "daemon/bpf/watcher.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+typedef struct Enrolled {
+    __u64 task, start_ns, n_switches;
+    __u32 state; /* the kernel's */
+    __u32 tid;
+    __u32 n_threads; /* of its process */
+    __u32 is_still;  /* its last sample holds until it runs */
+} Enrolled;
+
+Pass pass;
+static Enrolled roll[STILL_MAX];
+
+/* Notes the thread before it is looked at. Returns NULL if the roll is full. */
+static __always_inline Enrolled *enrol(struct task_struct *task) {
+    __u64 place = pass.place++;
+
+    barrier_var(place);
+    if (place >= STILL_MAX)
+        return NULL;
+
+    Enrolled *entry = &roll[place];
+    /* On a recall the others stay as they were, so that the next roll call notices any change to them. */
+    if (!pass.is_recall) {
+        entry->task = (__u64)task;
+        entry->start_ns = task->start_time;
+        entry->n_threads = task->signal->nr_threads;
+    }
+    entry->n_switches = task->nvcsw + task->nivcsw;
+    entry->state = task->__state;
+    entry->is_still = 0;
+    return entry;
+}
+
+/* Returns 1 if a whole pass is called for. */
+static long call_step(__u32 index, void *unused) {
+    __u64 place = index, n_still = pass.n_still, n_recalls = pass.n_recalls;
+
+    barrier_var(place);
+    barrier_var(n_still);
+    barrier_var(n_recalls);
+    if (place >= STILL_MAX || n_still >= STILL_MAX || n_recalls >= RECALLS_MAX)
+        return 1;
+
+    const Enrolled *entry = &roll[place];
+    struct task_struct *task = (void *)entry->task;
+    __u32 state = BPF_CORE_READ(task, __state);
+    /* Kernels differ in its size. */
+    __u64 is_running = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+    __u64 n_switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
+
+    if (BPF_CORE_READ(task, start_time) != entry->start_ns || state & TASK_DEAD)
+        return 1;
+    if (entry->is_still && !is_running && state == entry->state && n_switches == entry->n_switches) {
+        pass.still[n_still] = entry->tid;
+        pass.n_still = n_still + 1;
+    } else if ((__u32)BPF_CORE_READ(task, signal, nr_threads) != entry->n_threads)
+        /* Only a thread that has run can have made another. */
+        return 1;
+    else if (!is_running) {
+        if (n_recalls >= pass.n_enrolled / THREADS_PER_RECALL)
+            return 1;
+        pass.recalls[n_recalls] = (Recall){place, entry->tid};
+        pass.n_recalls = n_recalls + 1;
+    }
+    pass.n_called++;
+    return 0;
+}
+
+/* Lists the threads that are still, and those to recall. Returns whether that accounts for all. */
+SEC("syscall")
+int call_roll(void *context) {
+    pass.n_called = pass.n_recalls = 0;
+    bpf_loop(pass.n_enrolled, call_step, NULL, 0);
+    return pass.n_called == pass.n_enrolled;
+}

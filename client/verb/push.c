@@ -147,14 +147,14 @@ static void push_until_stopped(Push *push) {
     }
 }
 
-static void log_counts(const Pusher *pusher) {
-    const PushCounts *counts = &pusher->counts;
+static void log_counts(const Push *push) {
+    const PushCounts *counts = &push->pusher.counts;
 
     log_info("%s of %s sent, %" PRIu64 " rejected; %s too old, %" PRIu64 " missed, %" PRIu64 " cut short",
              human_count(counts->samples, "sample", "samples").text,
              human_count(counts->slices, "slice", "slices").text, counts->rejected_samples,
              human_count(counts->old_slices, "slice", "slices").text,
-             counts->gone_slices + pusher->ledger->n_given_up, counts->cut_slices);
+             counts->gone_slices + push->ledger.n_given_up, counts->cut_slices);
 }
 
 static int run_push(const Options *options) {
@@ -170,7 +170,7 @@ static int run_push(const Options *options) {
     else
         push_until_stopped(&push);
     if (r >= 0 || r == -ECANCELED || push.pusher.counts.samples)
-        log_counts(&push.pusher);
+        log_counts(&push);
     return r == ROUND_COMPLETE ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

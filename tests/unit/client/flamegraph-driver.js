@@ -160,6 +160,8 @@ function drive(scenario) {
         /* The window may not have its size yet, and the page would hear of that only after this script. */
         document.body.style.cssText = "width: 1200px; height: 700px";
         page.zoom(page.chart.zoomed);
+        /* mouse() aims by the canvas, which takes the new size only when it is painted. */
+        page.chart.flush();
         scenarios[scenario]();
     } catch (error) {
         note("error", error);

@@ -1,6 +1,6 @@
 #include "client/help.h"
 
-#define OPTION_WIDTH 20
+#define OPTION_WIDTH 22
 
 static const struct {
     OptionGroup group;

@@ -81,8 +81,10 @@ Test(complete, every_verb_has_an_example_and_every_option_a_place_in_its_help) {
         help_put(&answer, *verb, (Style){});
         assert_contains(buffer_text(&answer), "Examples:\n  # ");
         for (const Option *option = option_table; option->name; option++)
-            if (option->help && option->group & (*verb)->groups)
-                assert_contains(buffer_text(&answer), option->help);
+            if (option->help && option->group & (*verb)->groups) {
+                const char *text = strstr(buffer_text(&answer), option->help);
+                cr_assert(text && text[-1] == ' ', "--%s in:\n%s", option->name, answer.bytes);
+            }
     }
 }
 

@@ -1,5 +1,6 @@
 /* Events other than time. Counts are compared with what the program knows, or has had from the kernel. */
 #include "tests/system/harness/harness.h"
+#include "tests/system/harness/turncoat.h"
 #include "tests/system/harness/waiter.h"
 
 #define N_PAGES 40000
@@ -24,6 +25,32 @@ TEST_BOTH(events, page_faults_show_the_ratio_and_the_number_of_pages) {
 
     check_near("The number of faults", many + few, n_pages, n_pages / 10);
     check_near("The larger share", 100 * many / (many + few), 75, 3);
+}
+
+/* Root's session shows that the others' faults were there to be seen. */
+TEST_BOTH(events, page_faults_of_all_show_only_what_the_caller_may_see) {
+    Workload *own = turncoat_start(ALICE, "wait", "open-faults", "wait");
+    Workload *hidden[] = {turncoat_start(BOB, "wait", "secret-faults", "wait"),
+                          turncoat_start(ALICE, "dumpable=0", "wait", "secret-faults", "wait")};
+    const char *roots_id = session_start(ROOT, "--all", "-e", "page-faults");
+    Process *recorder =
+        profctl_spawn(ALICE, "record", "-a", "-e", "page-faults", "-o", "all.json", "-o", "all.folded");
+
+    session_await_any(ALICE);
+    turncoat_advance(own);
+    ARRAY_FOREACH(other, hidden)
+        turncoat_advance(*other);
+    check_ok(process_stop(recorder, SIGINT));
+
+    const Folded *folded = folded_load(home_path(ALICE, "all.folded"));
+    const Profile *profile = profile_load(home_path(ALICE, "all.json"));
+
+    check_present(folded, "work_open_faults", STEP_MIN_FAULTS);
+    check_absent(folded, "work_secret_faults");
+    VEC_FOREACH(process, &profile->processes)
+        ARRAY_FOREACH(other, hidden)
+            cr_expect_neq(process->pid, (uint32_t)(*other)->process->pid);
+    check_present(session_stop(ROOT, roots_id), "work_secret_faults", ELEMENTSOF(hidden) * STEP_MIN_FAULTS);
 }
 
 TEST_UNDER(bpf, events, context_switches_are_counted_where_the_thread_waits) {

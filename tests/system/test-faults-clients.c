@@ -1,10 +1,15 @@
 /* Clients that break the protocol, or abuse it. */
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "tests/system/harness/ordeal.h"
 
 #define N_CONNECTIONS 24
+#define N_FLOODERS 6
+#define FLOOD_CPU_NS (400 * NS_PER_MS)
+#define N_HANG_UPS 8
+#define N_TIRING_DUMPS 20
 #define DUMP_CALL "{'method':'" PROFD("Dump") "','more':true}"
 
 static const char *repeated(const char *text, size_t n) {
@@ -170,23 +175,29 @@ TEST_ORDEAL(bpf, faults, client_gone_in_mid_reply_loses_nothing, "") {
     cr_expect_eq(session_stop(ALICE, id)->samples, n_samples);
 }
 
-/* Every connection has thousands of the call waiting, and needs no answer to be read. */
-static void check_flood_takes_a_share(const char *first, const char *second) {
-    Connection *connections[N_CONNECTIONS / 4];
+#define STREAMED(method, members) "{\"method\":\"" PROFD(method) "\",\"more\":true" members "}"
+#define ONEWAY(method, parameters) STREAMED(method, ",\"oneway\":true,\"parameters\":{" parameters "}")
 
-    ARRAY_FOREACH(connection, connections) {
-        *connection = connection_open(ALICE);
-        connection_call(*connection, PROFD("List"), "{}");
-    }
-
+/* A connection of Alice's with hundreds of the two calls waiting. */
+static Connection *flood_start(const char *first, const char *second) {
+    Connection *connection = connection_open(ALICE);
     size_t size = strlen(first) + strlen(second) + 2, n = 64 * KIB / size;
     char *calls = fixture_allocate(n * size);
+
     for (char *at = calls; at < calls + n * size;)
         at = stpcpy(stpcpy(at, first) + 1, second) + 1;
+    connection_call(connection, PROFD("List"), "{}");
+    connection_send_bytes(connection, calls, n * size);
+    return connection;
+}
 
+/* The calls need no answer to be read. */
+static void check_flood_takes_a_share(const char *first, const char *second) {
     uint64_t start_ns = monotonic_ns(), cpu_ns = daemon_cpu_ns();
+    Connection *connections[N_FLOODERS];
+
     ARRAY_FOREACH(connection, connections)
-        connection_send_bytes(*connection, calls, n * size);
+        *connection = flood_start(first, second);
     check_bob_is_served();
     check_bob_is_served_anew();
     cr_expect_lt(daemon_cpu_ns() - cpu_ns, (monotonic_ns() - start_ns) * 3 / 4 + 500 * NS_PER_MS);
@@ -195,17 +206,88 @@ static void check_flood_takes_a_share(const char *first, const char *second) {
         connection_close(*connection);
 }
 
-#define ONEWAY(method, parameters)                                                                           \
-    "{\"method\":\"" PROFD(method) "\",\"oneway\":true,\"more\":true,\"parameters\":{" parameters "}}"
-
 TEST_ORDEAL(bpf, faults, flood_of_starts_takes_only_a_share, "") {
     check_flood_takes_a_share(ONEWAY("Start", "\"target\":{\"all\":true},\"attach\":true,\"name\":\"a\""),
                               ONEWAY("Discard", "\"id\":\"a\""));
 }
 
+/* A method that streams cannot be oneway. */
+TEST_ORDEAL(bpf, faults, flood_of_refused_calls_takes_only_a_share, "") {
+    check_flood_takes_a_share(ONEWAY("Dump", ""), ONEWAY("Dump", ""));
+}
+
+/* What only the last chunk of a profile has. */
+#define LAST_CHUNK "\"table\":\"info\""
+
+static int read_from_connection(void *context) {
+    return dup2(((Connection *)context)->fd, STDIN_FILENO);
+}
+
+/* A process that reads all replies as fast as they come, and prints a mark for each whole profile. */
+static Process *drain(Connection *connection) {
+    return process_spawn(&(Command){ALICE, ARGV("/bin/grep", "-zoF", "--line-buffered", LAST_CHUNK),
+                                    read_from_connection, connection});
+}
+
+static size_t count_drained(const Process *drainer) {
+    struct stat marks;
+
+    CHECK(stat(drainer->out_path, &marks) == 0, "Cannot find %s: %m", drainer->out_path);
+    return (size_t)marks.st_size / sizeof(LAST_CHUNK);
+}
+
 TEST_ORDEAL(bpf, faults, flood_of_dumps_takes_only_a_share, "") {
     const char *id = session_of_many_stacks();
+    Connection *connections[N_FLOODERS];
+    Process *drainers[N_FLOODERS];
 
-    check_flood_takes_a_share(ONEWAY("Dump", ""), ONEWAY("Dump", ""));
-    session_stop(ALICE, id);
+    for (size_t i = 0; i < N_FLOODERS; i++) {
+        connections[i] = flood_start(STREAMED("Dump", ""), STREAMED("Dump", ""));
+        drainers[i] = drain(connections[i]);
+    }
+    check_bob_is_served();
+    check_bob_is_served_anew();
+
+    /* Now nothing else wants the CPUs, so only the daemon's own pacing holds it back. */
+    uint64_t start_ns = monotonic_ns(), cpu_ns = daemon_cpu_ns();
+    size_t n_before[N_FLOODERS];
+
+    for (size_t i = 0; i < N_FLOODERS; i++)
+        n_before[i] = count_drained(drainers[i]);
+    AWAIT(daemon_cpu_ns() - cpu_ns >= FLOOD_CPU_NS, "the daemon to work on the dumps");
+    for (size_t i = 0; i < N_FLOODERS; i++)
+        AWAIT(count_drained(drainers[i]) > n_before[i], "connection %zu to get another profile", i);
+            cr_expect_lt(daemon_cpu_ns() - cpu_ns, (monotonic_ns() - start_ns) * 7 / 8);
+
+            for (size_t i = 0; i < N_FLOODERS; i++) {
+                process_stop(drainers[i], SIGTERM);
+                connection_close(connections[i]);
+            }
+            session_stop(ALICE, id);
+}
+
+/* The flood keeps Alice waiting for her turns, so the daemon mostly sees the hang-up before it has acted on
+ * the last chunk's being sent. */
+TEST_UNDER(bpf, faults, client_gone_right_after_the_last_chunk_leaves_no_session) {
+    const char *dump = text_of(STREAMED("Dump", ",\"parameters\":{\"id\":\"%s\"}"), session_of_many_stacks());
+    Connection *flood = flood_start(dump, dump);
+    Process *drainer = drain(flood);
+
+    AWAIT(count_drained(drainer) >= N_TIRING_DUMPS, "the flood to use up Alice's burst");
+    for (unsigned i = 0; i < N_HANG_UPS; i++) {
+        Connection *connection = connection_open(ALICE);
+        json_object *reply;
+
+        connection_call(connection, PROFD("Start"), text_of("{'target':{'all':true},'name':'s%u'}", i));
+        connection_send(connection,
+                        text_of("{'method':'" PROFD("Stop") "','more':true,'parameters':{'id':'s%u'}}", i));
+        do
+            reply = connection_receive(connection);
+        while (json_get_bool(reply, "continues"));
+        connection_close(connection);
+        check_contains(json_object_to_json_string_ext(reply, JSON_C_TO_STRING_PLAIN), LAST_CHUNK);
+    }
+    process_stop(drainer, SIGTERM);
+    connection_close(flood);
+    AWAIT(json_length(session_list(ALICE)) == 1, "all sessions to go but the one that was dumped");
 }

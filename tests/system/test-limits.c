@@ -7,6 +7,9 @@
     static void limits_##name##_body(void)
 
 #define N_PROGRAMS 7
+#define UNSHARE "/usr/bin/unshare"
+/* From a user's id to ids that nobody has. */
+#define SUBORDINATE_OFFSET (1U << 28)
 
 static Connection *check_let_in(User user) {
     Connection *connection = connection_open(user);
@@ -72,6 +75,34 @@ TEST_LIMITED(connections_end_at_the_users_and_the_hosts_limit, "MaxUserConnectio
     AWAIT(profctl(ALICE, "status")->status == 0, "Alice to be let in again");
 }
 
+/* A user namespace of Alice's in which 1 and 2 are subordinate ids, as newuidmap(1) would map them. */
+static Process *container_with_guests(void) {
+    if (run(ALICE, require_program(UNSHARE), "--user", "/bin/true")->status != 0)
+        cr_skip_test("This kernel gives users no namespaces.");
+
+    Process *container = spawn(ALICE, UNSHARE, "--user", "/bin/sh", "-c", "echo ready; exec cat");
+    const char *map = text_of("0 %u 1\n1 %u 2\n", user_id(ALICE), user_id(ALICE) + SUBORDINATE_OFFSET);
+
+    process_await_line(container, 0);
+    check_ok(
+        run(ROOT, "/bin/sh", "-c", text_of("printf '%s' | tee /proc/%d/[ug]id_map", map, container->pid)));
+    return container;
+}
+
+TEST_LIMITED(connections_from_a_rootless_container_count_as_its_owners, "MaxUserConnections=2") {
+    Process *container = container_with_guests();
+    Connection *guest = connection_open_inside(container, 1);
+
+    connection_call(guest, PROFD("List"), "{}");
+    check_let_in(ALICE);
+    check_refusal(profctl(ALICE, "status"), 1, "MaxUserConnections");
+    check_limit_reached(connection_open_inside(container, 2), "MaxUserConnections");
+    check_let_in(BOB);
+
+    connection_close(guest);
+    AWAIT(profctl(ALICE, "status")->status == 0, "Alice to be let in again");
+}
+
 TEST_LIMITED(sessions_end_at_the_users_and_the_hosts_limit, "MaxUserSessions=2\nMaxSessions=3") {
     Connection *alice = connection_open(ALICE), *bob = connection_open(BOB);
 
@@ -99,6 +130,18 @@ TEST_LIMITED(distinct_frequencies_add_up_to_the_limits, "MaxUserFrequencySum=300
     check_starts(bob, "'frequency':1");
     check_start_refused(bob, "'frequency':2", "MaxFrequencySum");
     check_starts(bob, "'frequency':100");
+}
+
+TEST_LIMITED(software_event_counts_as_999_hz_at_least, "MaxUserFrequencySum=1000\nMaxFrequencySum=1999") {
+    Connection *alice = connection_open(ALICE), *bob = connection_open(BOB), *root = connection_open(ROOT);
+
+    check_starts(alice, "'event':'page-faults','frequency':1");
+    check_start_refused(alice, "'frequency':2", "MaxUserFrequencySum");
+    check_starts(alice, "'frequency':1");
+
+    check_start_refused(bob, "'event':'context-switches','frequency':1000", "MaxFrequencySum");
+    check_starts(bob, "'event':'context-switches','frequency':1");
+    check_start_refused(root, "'frequency':2", "MaxFrequencySum");
 }
 
 TEST_LIMITED(session_ends_at_the_longest_time_and_says_so, "MaxSessionTime=200ms") {

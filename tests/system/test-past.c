@@ -62,6 +62,55 @@ TEST_NO_DAEMON(past, a_report_covers_an_exited_process_and_says_what_it_lacks) {
     check_contains(check_ok(profctl(ALICE, "status"))->out, "recording, 199 Hz, in slices of 200 ms");
 }
 
+static const char *report_past(const char *pid, const char *format) {
+    return check_ok(profctl(ALICE, "report", "--since", "-1h", "-p", pid, "--format", format))->out;
+}
+
+static uint64_t count_of(const char *text, const char *part) {
+    uint64_t n = 0;
+
+    for (; (text = strstr(text, part)); text++)
+        n++;
+    return n;
+}
+
+static uint64_t sum_weights(json_object *speedscope) {
+    json_object *profiles = json_get(speedscope, "profiles");
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < json_length(profiles); i++) {
+        json_object *weights = json_get(json_object_array_get_idx(profiles, i), "weights");
+
+        for (size_t j = 0; j < json_length(weights); j++)
+            sum += json_object_get_uint64(json_object_array_get_idx(weights, j));
+    }
+    return sum;
+}
+
+TEST_NO_DAEMON(past, a_report_is_also_a_flame_graph_a_speedscope_file_or_a_perf_script) {
+    daemon_start("perf", RECORDER_CONFIG);
+    const char *pid = run_and_exit(workload_install("workload"), "work_plain");
+
+    /* One query for all, since a late sample may come between two. */
+    check_ok(profctl(ALICE, "report", "--since", "-1h", "-p", pid, "-o", "past.json", "-o", "past.folded",
+                     "-o", "past.html", "-o", "past.speedscope.json", "-o", "past.perf"));
+
+    const Folded *folded = folded_load(home_path(ALICE, "past.folded"));
+    const char *script = read_whole(home_path(ALICE, "past.perf"), NULL);
+    const char *speedscope = read_whole(home_path(ALICE, "past.speedscope.json"), NULL);
+
+    check_present(folded, "work_spin", PAST_MIN_SAMPLES / 2);
+    cr_expect_eq(count_of(script, ": cpu-clock:\n"), folded->samples);
+    cr_expect_eq(count_of(script, " work_spin"), folded_with_frame(folded, "work_spin")->samples);
+    cr_expect_eq(sum_weights(json_of(speedscope)),
+                 folded->samples * profile_load(home_path(ALICE, "past.json"))->info.period);
+    check_contains(read_whole(home_path(ALICE, "past.html"), NULL), "less than was asked for");
+
+    check_contains(report_past(pid, "flamegraph"), "work_spin");
+    check_contains(report_past(pid, "speedscope"), "work_spin");
+    check_contains(report_past(pid, "perf-script"), "work_spin");
+}
+
 TEST_NO_DAEMON(past, history_ends_with_a_command_that_opens_the_busiest_step) {
     daemon_start("perf", RECORDER_CONFIG);
     const char *pid = run_and_exit(workload_install("workload"), "work_plain");

@@ -68,6 +68,47 @@ TEST_BOTH(service, restarts_keep_a_started_session_for_its_owner_alone) {
     cr_expect_eq(json_length(session_list(ALICE)), 0);
 }
 
+/* The chunks of a dump of Alice's only session that belong to the table, and their number. */
+static const char *dumped_table(const char *table, size_t *ret_n_chunks) {
+    Connection *connection = connection_open(ALICE);
+    const char *chunks = "";
+    json_object *reply;
+
+    *ret_n_chunks = 0;
+    connection_send(connection, "{'method':'" PROFD_INTERFACE ".Dump','more':true}");
+    do {
+        reply = connection_receive(connection);
+
+        json_object *chunk = json_get(json_get(reply, "parameters"), "chunk");
+        CHECK(chunk, "No chunk in %s", json_object_get_string(reply));
+        if (streq(json_get_string(chunk, "table"), table)) {
+            chunks = text_of("%s%s", chunks, json_object_get_string(chunk));
+            ++*ret_n_chunks;
+        }
+    } while (json_get_bool(reply, "continues"));
+    connection_close(connection);
+    return chunks;
+}
+
+TEST_UNDER(bpf, service, restart_keeps_a_profile_of_many_chunks_whole) {
+    Workload *workload = workload_start(ALICE, "sprawl", 400);
+    const char *id = session_start(ALICE, "--pid", workload->pid, "-F", "2000");
+    size_t n_chunks;
+
+    workload_run(workload);
+    workload_exit(workload);
+    session_await_end(ALICE, id);
+
+    const char *nodes = dumped_table("nodes", &n_chunks);
+    const char *folded = check_ok(profctl(ALICE, "dump", id, "--format", "folded"))->out;
+
+    cr_assert_gt(n_chunks, 1);
+    daemon_restart("");
+    cr_expect(streq(dumped_table("nodes", &n_chunks), nodes), "The nodes have changed");
+    cr_expect(streq(check_ok(profctl(ALICE, "stop", id, "--format", "folded"))->out, folded),
+              "The stacks have changed");
+}
+
 TEST_DAEMON(service, a_damaged_saved_session_is_left_alone) {
     const char *path = temp_path("state/sessions/17");
 

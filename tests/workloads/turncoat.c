@@ -4,6 +4,8 @@
  *
  *     wait            print its pid, and wait for a byte on stdin; exit at its end
  *     open, secret    use CPU time in work_open() or work_secret()
+ *     open-faults, secret-faults
+ *                     have page faults in work_open_faults() or work_secret_faults()
  *     generated       use CPU time in anonymous memory
  *     dumpable=N      prctl(PR_SET_DUMPABLE)
  *     ids=N           make N all of its user and group ids
@@ -20,6 +22,8 @@
 #include "tests/workloads/workload.h"
 
 #define STEP_MS 150
+#define FAULT_PAGES 256
+#define FAULT_ROUNDS 40
 #define SPIN_ROUNDS 400000
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker sets the names. */
@@ -31,6 +35,28 @@ static FRAME void work_open(void) {
 
 static FRAME void work_secret(void) {
     work_burn(STEP_MS);
+}
+
+static FRAME void touch_fresh_pages(void) {
+    size_t page_bytes = (size_t)getpagesize(), size = FAULT_PAGES * page_bytes;
+
+    for (unsigned round = 0; round < FAULT_ROUNDS; round++) {
+        char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+        require(pages != MAP_FAILED, "map memory");
+        madvise(pages, size, MADV_NOHUGEPAGE);
+        for (size_t at = 0; at < size; at += page_bytes)
+            ((volatile char *)pages)[at] = 1;
+        munmap(pages, size);
+    }
+}
+
+static FRAME void work_open_faults(void) {
+    touch_fresh_pages();
+}
+
+static FRAME void work_secret_faults(void) {
+    touch_fresh_pages();
 }
 
 /* It refers to nothing, so it runs wherever it is copied. */
@@ -81,6 +107,10 @@ static void take_step(char **step) {
         work_open();
     else if (streq(*step, "secret"))
         work_secret();
+    else if (streq(*step, "open-faults"))
+        work_open_faults();
+    else if (streq(*step, "secret-faults"))
+        work_secret_faults();
     else if (streq(*step, "generated"))
         run_generated();
     else if (startswith(*step, "dumpable="))

@@ -1,5 +1,7 @@
 #include "tests/system/harness/connection.h"
 
+#include <fcntl.h>
+#include <sched.h>
 #include <sys/socket.h>
 
 #include "proto/varlink.h"
@@ -9,11 +11,16 @@
 typedef struct Dial {
     int fd;
     struct sockaddr_un address;
+    int user_ns_fd; /* -1 to stay on the host */
+    uid_t inner_id;
 } Dial;
 
 static int dial_connect(void *context) {
     Dial *dial = context;
 
+    if (dial->user_ns_fd >= 0 && (setns(dial->user_ns_fd, CLONE_NEWUSER) < 0 || setgid(dial->inner_id) < 0 ||
+                                  setuid(dial->inner_id) < 0))
+        return -1;
     return connect(dial->fd, (struct sockaddr *)&dial->address, sizeof(dial->address));
 }
 
@@ -25,11 +32,11 @@ static void connection_release(void *connection) {
     connection_close(connection);
 }
 
-Connection *connection_open(User user) {
+static Connection *connection_dial(User user, Dial dial) {
     Connection *connection = fixture_allocate(sizeof(*connection));
-    Dial dial = {.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
     struct timeval timeout = timeval_from_ns(DEADLINE_NS);
 
+    dial.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     CHECK(dial.fd >= 0 && varlink_address(daemon_socket(), &dial.address) >= 0, "Cannot make a socket");
     CHECK(setsockopt(dial.fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) == 0 &&
               setsockopt(dial.fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) == 0,
@@ -39,6 +46,17 @@ Connection *connection_open(User user) {
     /* The peer is the process that connects. It stays alive, since the daemon looks at its namespaces. */
     process_spawn(&(Command){user, ARGV("/bin/cat"), dial_connect, &dial});
     return fixture_keep(connection, connection_release);
+}
+
+Connection *connection_open(User user) {
+    return connection_dial(user, (Dial){.user_ns_fd = -1});
+}
+
+Connection *connection_open_inside(const Process *container, uid_t inner_id) {
+    _cleanup_(closep) int fd = open(text_of("/proc/%d/ns/user", container->pid), O_RDONLY | O_CLOEXEC);
+
+    CHECK(fd >= 0, "Cannot open the container's namespace: %m");
+    return connection_dial(ROOT, (Dial){.user_ns_fd = fd, .inner_id = inner_id});
 }
 
 void connection_send_bytes(Connection *connection, const void *bytes, size_t size) {

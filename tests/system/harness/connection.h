@@ -2,13 +2,15 @@
 #pragma once
 
 #include "proto/json.h"
-#include "tests/system/harness/fixture.h"
+#include "tests/system/harness/process.h"
 
 typedef struct Connection {
     int fd;
 } Connection;
 
 Connection *connection_open(User user);
+/* As the user and group that have this id in the process's user namespace. */
+Connection *connection_open_inside(const Process *container, uid_t inner_id);
 void connection_close(Connection *connection);
 
 void connection_send_bytes(Connection *connection, const void *bytes, size_t size);

@@ -5,6 +5,8 @@
 
 /* What one busy step surely gives at 999 Hz. */
 #define STEP_MIN_SAMPLES 50
+/* What one step of page faults surely gives. */
+#define STEP_MIN_FAULTS 2000
 
 /* Returns at the first "wait" step. */
 #define turncoat_start(user, ...) turncoat_await(spawn(user, workload_install("turncoat"), __VA_ARGS__))

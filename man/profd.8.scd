@@ -80,22 +80,27 @@ It runs as the user *profd*, with these capabilities:
 [[ *Capability*
 :< *For*
 |  CAP\_PERFMON
-:  Perf events on every CPU
+:  Timers and rings on every CPU, and reading stacks from BPF
 |  CAP\_BPF
-:  The BPF sampler
+:  Loading the BPF sampler, and the watcher's task iterator
 |  CAP\_SYS\_PTRACE
-:  The mappings and the root directory of other users' processes
+:  The mappings, root directory and namespaces of other users' processes
 |  CAP\_DAC\_READ\_SEARCH
-:  Reading the files that they have mapped
+:  Opening the binaries that they run, the debug and JIT files that those users own, and cgroups by their ids
 |  CAP\_CHECKPOINT\_RESTORE
-:  Opening those through _/proc/PID/map\_files_, even once deleted
+:  _/proc/PID/map\_files_, the only way to a binary that was deleted or replaced
 |  CAP\_SYSLOG
-:  The names of modules' functions, and under the perf sampler of the kernel's
+:  The addresses in _/proc/kallsyms_, which name modules' functions, and under the perf sampler the kernel's
 |  CAP\_SYS\_ADMIN
-:  Perf events where *kernel.perf\_event\_paranoid* is above 2, as on Debian
+:  Perf events on kernels that refuse them to CAP\_PERFMON, as Debian's does where *kernel.perf\_event\_paranoid* is above 2
 
 The daemon drops *CAP\_SYS\_ADMIN* at start if perf events open without it, so
-restart it after changing that setting. Its helpers never get it.
+restart it after changing that setting. Before Linux 5.9 it always keeps it,
+since nothing else opens _map\_files_ there.
+
+*profd-worker* gives up all capabilities before it reads a file. *profd-opener*
+and *profd-watcher* get the daemon's, less *CAP\_SYS\_ADMIN*. They get that one
+too only before Linux 5.9, or if the daemon runs as root without *CAP\_SETPCAP*.
 
 # ACCESS
 
@@ -106,17 +111,28 @@ is checked against them, with the task as it was at that instant.
 :< *Sees*
 |  Any user
 :  Tasks whose user and group ids are all the caller's, that are dumpable, and that hold no capabilities
-|  The owner of a user namespace
+|  The owner of a user namespace, such as a rootless container's
 :  Also the tasks in it, if their memory belongs to it too
-|  Named in an *Allow=* rule
-:  Also the units and users that the rule names; see *profd.conf*(5)
+|  The holder of *Allow=*_WHO_ *user:*_NAME_
+:  Also the tasks that have only that uid and one gid, are dumpable, and hold no capabilities
+|  The holder of *Allow=*_WHO_ *unit:*_PATTERN_
+:  Also the tasks in such a system unit, whatever their ids and capabilities
+|  The holder of *Allow=*_WHO_ *history*
+:  Also all that the recorder has sampled, but nothing more in a session
+|  Root in a pid namespace that shares the host's users
+:  The tasks in that pid namespace
 |  Root, or a member of *AdminGroup*
 :  Everything, with kernel addresses
 
 So a target that executes a setuid program is hidden from then on, and the
 profile counts its samples as withheld. A caller in another pid or user namespace
-than the daemon's is never an admin, and sees only tasks in its container. Callers
-who are not admins get the names of kernel functions, but no address or offset.
+than the daemon's is never an admin, holds no *Allow=* rule, and sees only tasks
+in its container. Callers who are not admins get the names of kernel functions
+without address or offset, or with *KernelFrames=hidden* one frame for them all.
+*profd.conf*(5) has these settings.
+
+A session belongs to its starter's uid and gid. To everyone else but admins it
+answers as one that does not exist.
 
 The recorder stores each task's credentials with its samples, and the same check
 is made when they are read. A caller in a container sees that container's history

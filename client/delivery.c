@@ -72,6 +72,8 @@ static int write_destination(const Destination *destination, FormatOptions optio
     _cleanup_(buffer_deinit) Buffer data = {};
 
     options.style = terminal_style(destination->output.fd);
+    if (destination->output.kind == OUTPUT_STANDARD)
+        options.outlet = (Outlet){stream_write, destination->output.fd};
     int r = render(subject, destination->format, &options, &data);
     if (r < 0)
         return r;

@@ -7,6 +7,8 @@
 #include "client/format/calls.h"
 #include "client/format/format.h"
 
+#define PORTION_BYTES (64 * KIB)
+
 typedef struct Word {
     uint32_t text, size;
     bool ends_line;
@@ -31,6 +33,7 @@ typedef struct Folder {
     VEC(Step) steps;         /* the next one is the last */
     U32Vec alike;            /* the nodes that spell the current stack */
     Buffer stack;
+    uint64_t n_passed_bytes; /* to the outlet */
 } Folder;
 
 static void folder_deinit(Folder *folder) {
@@ -119,7 +122,7 @@ static int push_children(Folder *folder) {
 static int put_line(const Folder *folder, Buffer *out) {
     uint64_t count = 0;
 
-    if (out->size + folder->stack.size > FOLDED_MAX_BYTES)
+    if (folder->n_passed_bytes + out->size + folder->stack.size > FOLDED_MAX_BYTES)
         return -E2BIG;
     VEC_FOREACH(node, &folder->alike)
         count += folder->view.nodes.items[*node].self;
@@ -161,7 +164,13 @@ int format_folded(const Profile *profile, const FormatOptions *options, Buffer *
     if (start == VIEW_NONE)
         return 0;
     r = spell_functions(&folder) ?: VEC_PUSH(&folder.alike, start) ?: push_children(&folder);
-    while (r >= 0 && folder.steps.n)
+    while (r >= 0 && folder.steps.n) {
         r = take_step(&folder, out);
+        if (r >= 0 && options->outlet.write && out->size >= PORTION_BYTES) {
+            r = options->outlet.write(options->outlet.fd, out);
+            folder.n_passed_bytes += out->size;
+            out->size = 0;
+        }
+    }
     return r;
 }

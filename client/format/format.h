@@ -22,14 +22,23 @@ typedef struct ReportOptions {
     double percent_limit;
 } ReportOptions;
 
+/* Takes the text so far, for a format whose text is far larger than its profile. Returns 0 or a negative
+ * errno. */
+typedef struct Outlet {
+    int (*write)(int fd, const Buffer *text);
+    int fd;
+} Outlet;
+
 typedef struct FormatOptions {
     GroupBy group_by;
     Style style;
     bool lines;
     ReportOptions report;
+    Outlet outlet; /* optional */
 } FormatOptions;
 
-/* Appends the profile. Fails with -ENOMEM, or with -E2BIG if it is too large for the format. */
+/* Appends the profile. Fails as the outlet does, with -ENOMEM, or with -E2BIG if it is too large for the
+ * format. */
 typedef int FormatWriter(const Profile *profile, const FormatOptions *options, Buffer *out);
 
 typedef struct Diff Diff;

@@ -99,3 +99,38 @@ Test(folded, lines_are_in_byte_order_where_one_name_starts_another) {
     assert_text(sketch_render(&text, sorted, "folded", (FormatOptions){}),
                 "app;a 4\napp;a.cold;x 3\napp;a:b;x 7\napp;a:b;y 11\napp;a;z 1\napp;ab 2\n");
 }
+
+static Buffer passed;
+static unsigned n_portions;
+
+/* Its descriptor is what it returns. */
+static int take_portion(int result, const Buffer *text) {
+    buffer_put(&passed, text->bytes, text->size);
+    n_portions++;
+    return result;
+}
+
+static void sketch_many_lines(void) {
+    for (unsigned i = 0; i < 10000; i++) {
+        char path[64];
+
+        snprintf(path, sizeof(path), "main caller_of_all function_%u", i);
+        sketch_samples(profile, path, i + 1);
+    }
+}
+
+Test(folded, an_outlet_gets_the_same_text_in_portions) {
+    sketch_many_lines();
+    buffer_put_text(&passed,
+                    sketch_render(&out, profile, "folded", (FormatOptions){.outlet = {take_portion}}));
+    cr_assert_gt(n_portions, 1);
+    assert_folded(GROUP_BY_NAME, buffer_text(&passed));
+    buffer_deinit(&passed);
+}
+
+Test(folded, an_outlet_that_fails_ends_the_text) {
+    sketch_many_lines();
+    cr_assert_eq(format_folded(profile, &(FormatOptions){.outlet = {take_portion, -ENOSPC}}, &out), -ENOSPC);
+    cr_assert_eq(n_portions, 1);
+    buffer_deinit(&passed);
+}

@@ -90,7 +90,7 @@ It runs as the user *profd*, with these capabilities:
 |  CAP\_CHECKPOINT\_RESTORE
 :  _/proc/PID/map\_files_, the only way to a binary that was deleted or replaced
 |  CAP\_SYSLOG
-:  The addresses in _/proc/kallsyms_, which name modules' functions, and under the perf sampler the kernel's
+:  The addresses in _/proc/kallsyms_, which name the kernel's functions under the perf sampler
 |  CAP\_SYS\_ADMIN
 :  Perf events on kernels that refuse them to CAP\_PERFMON, as Debian's does where *kernel.perf\_event\_paranoid* is above 2
 

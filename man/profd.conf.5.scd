@@ -80,8 +80,8 @@ worker that is already running keeps its memory limit.
 	not count towards *MaxFrequencySum=*.
 
 *SliceTime=*_SPAN_
-	The time over which samples are counted together: the history's resolution,
-	and the most that a crash loses. The default is 10s.
+	The time over which samples are counted together: the history's resolution.
+	*profd*(8) says what a crash loses. The default is 10s.
 
 *Retention=*_SPAN_
 	How long a slice is kept. The default is 24h.

@@ -31,8 +31,8 @@ uint64_t bpf_program_take_lost(BpfProgram *program, unsigned lane);
 /* What printk's %pS makes of a kernel address, or NULL. It holds until the next call. */
 const char *bpf_program_name_address(BpfProgram *program, uint64_t address);
 
-/* The bell makes its descriptor readable at the first sample of a process, or of the program that it has
- * executed. It rings at most once in the interval, and never if that is 0. */
+/* The bell makes its descriptor readable at a sample of a process that is young, or whose program has not
+ * been sampled before. It rings at most once in the interval. */
 int bpf_program_bell_fd(const BpfProgram *program);
 void bpf_program_set_bell(BpfProgram *program, uint64_t interval_ns);
 void bpf_program_silence_bell(BpfProgram *program);

@@ -12,6 +12,8 @@
 /* Unused budget accrues for this share of a second. */
 #define BURST_DIVISOR 32
 #define ANNOUNCED_MAX 1024
+/* A process that has lived this long will mostly live until the daemon's next tick. */
+#define YOUNG_NS (NS_PER_SEC / 2)
 
 /* The helpers that read a task are only open to programs under a GPL-compatible licence. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -130,8 +132,9 @@ static __always_inline __u64 weigh(struct bpf_perf_event_data *context, __u64 co
 static __always_inline void announce(struct task_struct *task, const Scratch *s) {
     __u64 *slot = &announced[s->sample.head.pid % ANNOUNCED_MAX], now_ns = s->sample.part.time_ns;
     __u64 program = s->sample.head.process_start_ns ^ task->mm->start_stack;
+    int is_new = *slot != program || now_ns - s->sample.head.process_start_ns < YOUNG_NS;
 
-    if (!bell_interval_ns || *slot == program || now_ns - rung_ns < bell_interval_ns)
+    if (!is_new || now_ns - rung_ns < bell_interval_ns)
         return;
     *slot = program;
     rung_ns = now_ns;

@@ -12,12 +12,13 @@
 #define SAMPLE_RINGS_MAX_BYTES (256 * MIB)
 
 /* How long a record can lie in a ring. A process's files are best opened while it lives, and the perf sampler
- * can only vouch for a sample while it does. Slow lanes trade that for fewer wake-ups, each of which finds
- * the CPU's caches cold. Under BPF they tick like an idle daemon, and leave new processes to the bell. */
+ * can only vouch for a sample while it does. But each wake-up finds the CPU's caches cold. So slow lanes are
+ * less prompt, and under BPF only new processes are served promptly, by the bell. */
 #define TICK_IDLE_NS NS_PER_SEC
-#define TICK_SLOW_NS (250 * NS_PER_MS)
-#define TICK_BPF_NS (20 * NS_PER_MS)
-#define TICK_PERF_NS (4 * NS_PER_MS)
+#define TICK_BPF_NS (100 * NS_PER_MS)
+#define PROMPT_SLOW_NS (250 * NS_PER_MS)
+#define PROMPT_BPF_NS (20 * NS_PER_MS)
+#define PROMPT_PERF_NS (4 * NS_PER_MS)
 #define SLOW_BELOW_HZ 40
 
 DEFINE_CLEANUP(Collector *, collector_free);
@@ -79,17 +80,16 @@ static size_t sample_ring_bytes(const Collector *collector, uint64_t total_hz) {
     return size;
 }
 
-static uint64_t tick_ns(const Collector *collector, uint64_t total_hz) {
-    if (total_hz >= SLOW_BELOW_HZ)
-        return collector->context.bpf ? TICK_BPF_NS : TICK_PERF_NS;
-    return total_hz && !collector->context.bpf ? TICK_SLOW_NS : TICK_IDLE_NS;
-}
-
 static int set_tick(Collector *collector, uint64_t total_hz) {
-    int r = timer_arm(collector->tick, tick_ns(collector, total_hz));
+    bool is_slow = total_hz < SLOW_BELOW_HZ;
+    uint64_t tick_ns = !total_hz ? TICK_IDLE_NS : is_slow ? PROMPT_SLOW_NS : PROMPT_PERF_NS;
 
-    if (collector->context.bpf)
-        bpf_program_set_bell(collector->context.bpf, total_hz < SLOW_BELOW_HZ ? TICK_SLOW_NS : 0);
+    if (collector->context.bpf) {
+        bpf_program_set_bell(collector->context.bpf, is_slow ? PROMPT_SLOW_NS : PROMPT_BPF_NS);
+        tick_ns = is_slow ? TICK_IDLE_NS : TICK_BPF_NS;
+    }
+
+    int r = timer_arm(collector->tick, tick_ns);
     /* Lanes that keep changing must not put it off for good. */
     if (monotonic_ns() - collector->ticked_ns >= TICK_IDLE_NS)
         event_active(collector->tick, EV_TIMEOUT, 0);

@@ -13,8 +13,8 @@
 
 #define FREQUENCY 1999
 #define N_ROUNDS 9
-/* As at 1,999 Hz and a tick of 20 ms. */
-#define SAMPLES_PER_CPU_AND_DRAIN 40
+/* As at 1,999 Hz and a tick of 100 ms. */
+#define SAMPLES_PER_CPU_AND_DRAIN 200
 
 typedef struct Kept {
     size_t offset, size;

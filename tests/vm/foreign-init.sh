@@ -29,7 +29,7 @@ run_tests() {
 run_tests tests/unit/unit-tests "$UNIT_TESTS"
 run_tests tests/system/system-tests "$KERNEL_TESTS"
 if [ -z "$VM_FILTER" ]; then
-    # Each test's daemon reads the kernel's symbols, which takes a quarter of its time. The rest need only the bounds.
+    # Under perf a daemon reads the kernel's symbols, which takes a quarter of its time. The rest need only the bounds.
     grep -E ' _(s|e)text$' /proc/kallsyms >/kallsyms
     mount --bind /kallsyms /proc/kallsyms
     run_tests tests/system/system-tests "$USER_TESTS"

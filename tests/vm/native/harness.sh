@@ -134,7 +134,7 @@ await_more_samples() {
     await has_samples "$1" "$2" $(($(samples_of "$1" "$2") + $3))
 }
 
-# dd_shows FUNCTION OPERAND... A starved guest can run into the daemon's time limit for kallsyms, so await this.
+# dd_shows FUNCTION OPERAND... A starved guest may take no sample there, so await this.
 dd_shows() {
     [[ $(profctl record -F 99 --format folded -- dd if=/dev/zero bs=1M status=none "${@:2}") == *"$1_[k]"* ]]
 }

@@ -2,7 +2,8 @@
  * run since the pass before. The thread is not stopped, so a copy counts only if it has not run meanwhile
  * either.
  *
- * Each profd-watcher loads a copy of its own and has one thread, so nothing here is shared. */
+ * Each profd-watcher loads a copy of its own and runs it in one thread at a time, so nothing here is shared.
+ */
 #include <asm-generic/errno-base.h>
 #include <linux/magic.h>
 

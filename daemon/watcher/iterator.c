@@ -1,7 +1,9 @@
-#include "daemon/watcher/iterator.h"
+#include <pthread.h>
+
 #include "base/clock.h"
 #include "daemon/bpf/loading.h"
 #include "daemon/bpf/skeleton.h"
+#include "daemon/watcher/iterator.h"
 
 /* Starting on one process costs as much as passing over a few dozen threads. */
 #define LINKS_MAX 64
@@ -27,32 +29,6 @@ void iterator_deinit(Iterator *iterator) {
     *iterator = (Iterator){};
 }
 
-static int load(Iterator *iterator) {
-    struct watcher *skeleton = iterator->skeleton = watcher__open_opts(loading_options());
-
-    int r = skeleton ? loading_find_namespaces(&skeleton->rodata->own_pid_ns, &skeleton->rodata->own_user_ns)
-                     : -errno;
-    if (r >= 0)
-        r = watcher__load(skeleton);
-    if (r < 0 || !(iterator->host_link = attach(iterator, 0, 0)))
-        return r < 0 ? r : -errno;
-    iterator->pass = &skeleton->bss->pass;
-
-    /* A kernel that knows these parameters refuses both together. One before 6.1 does not look at them. */
-    struct bpf_link *nonsense = attach(iterator, 1, 1);
-    iterator->can_choose = !nonsense && errno == EINVAL;
-    bpf_link__destroy(nonsense);
-    return 0;
-}
-
-int iterator_load(Iterator *iterator) {
-    int r = iterator->pass ? 0 : load(iterator);
-
-    if (r < 0)
-        iterator_deinit(iterator);
-    return r >= 0 || r == -ENOMEM || r == -EMFILE || r == -ENFILE ? r : -EOPNOTSUPP;
-}
-
 int iterator_set_pids(Iterator *iterator, const void *pids, size_t n_pids) {
     iterator->still_offset = 0;
     if (n_pids && n_pids == iterator->pids.n &&
@@ -68,7 +44,7 @@ int iterator_set_pids(Iterator *iterator, const void *pids, size_t n_pids) {
     iterator->pids.n = n_pids;
     memcpy(iterator->pids.items, pids, VEC_BYTES(&iterator->pids));
     memcpy(iterator->pass->pids, pids, VEC_BYTES(&iterator->pids));
-    if (!iterator->can_choose || n_pids > LINKS_MAX)
+    if (!iterator->can_choose_process || n_pids > LINKS_MAX)
         return 0;
 
     VEC_FOREACH(pid, &iterator->pids) {
@@ -125,6 +101,53 @@ static int run(Iterator *iterator, const struct bpf_link *link, size_t max_bytes
     return r == -EAGAIN ? -EFBIG : r;
 }
 
+/* Asked for one thread, older kernels (6.1 before 6.1.115) find it only if it leads its process. So this runs
+ * in a second thread. */
+static void *look_for_self(void *userdata) {
+    Iterator *iterator = userdata;
+    _cleanup_(buffer_deinit) Buffer found = {};
+    struct bpf_link *link = attach(iterator, 0, (uint32_t)gettid());
+
+    iterator->pass->mode = WATCH_CENSUS;
+    iterator->pass->uid = IDENTITY_NO_OWNER;
+    iterator->can_choose_thread = link && run(iterator, link, SIZE_MAX, &found) >= 0 && found.size;
+    bpf_link__destroy(link);
+    return NULL;
+}
+
+static void try_choosing(Iterator *iterator) {
+    /* A kernel that knows these parameters refuses both together. One before 6.1 does not look at them. */
+    struct bpf_link *nonsense = attach(iterator, 1, 1);
+    pthread_t thread;
+
+    iterator->can_choose_process = !nonsense && errno == EINVAL;
+    bpf_link__destroy(nonsense);
+    if (iterator->can_choose_process && pthread_create(&thread, NULL, look_for_self, iterator) == 0)
+        pthread_join(thread, NULL);
+}
+
+static int load(Iterator *iterator) {
+    struct watcher *skeleton = iterator->skeleton = watcher__open_opts(loading_options());
+
+    int r = skeleton ? loading_find_namespaces(&skeleton->rodata->own_pid_ns, &skeleton->rodata->own_user_ns)
+                     : -errno;
+    if (r >= 0)
+        r = watcher__load(skeleton);
+    if (r < 0 || !(iterator->host_link = attach(iterator, 0, 0)))
+        return r < 0 ? r : -errno;
+    iterator->pass = &skeleton->bss->pass;
+    try_choosing(iterator);
+    return 0;
+}
+
+int iterator_load(Iterator *iterator) {
+    int r = iterator->pass ? 0 : load(iterator);
+
+    if (r < 0)
+        iterator_deinit(iterator);
+    return r >= 0 || r == -ENOMEM || r == -EMFILE || r == -ENFILE ? r : -EOPNOTSUPP;
+}
+
 void iterator_forget(Iterator *iterator) {
     iterator->pass->number++;
     iterator->pass->n_enrolled = 0;
@@ -146,11 +169,11 @@ static int pass_over_all(Iterator *iterator, size_t max_bytes, Buffer *out) {
 
 static bool call_roll(const Iterator *iterator) {
     LIBBPF_OPTS(bpf_test_run_opts, options);
+    const Pass *pass = iterator->pass;
 
-    return iterator->can_choose && iterator->pass->n_enrolled && !iterator->pass->is_thorough &&
-           iterator->pass->mode == WATCH_WAITING &&
+    return pass->n_enrolled && !pass->is_thorough && pass->mode == WATCH_WAITING &&
            bpf_prog_test_run_opts(bpf_program__fd(iterator->skeleton->progs.call_roll), &options) == 0 &&
-           options.retval;
+           options.retval && (iterator->can_choose_thread || !pass->n_recalls);
 }
 
 static int pass_over_recalled(Iterator *iterator, size_t max_bytes, Buffer *out) {

@@ -11,7 +11,7 @@ typedef struct Iterator {
     struct watcher *skeleton;
     Pass *pass;
     struct bpf_link *host_link;
-    bool can_choose; /* the kernel can go over one process alone */
+    bool can_choose_process, can_choose_thread; /* the kernel can go over one alone */
     U32Vec pids;
     IdMap links;         /* by pid, while they are few */
     size_t still_offset; /* of the last PART_STILL in the output since the pids were set; or 0 */

@@ -1,6 +1,6 @@
 profd_watcher = executable('profd-watcher',
   'iterator.c', 'main.c', bpf_skeletons,
-  dependencies: [channel_dep, bpf_dep],
+  dependencies: [channel_dep, bpf_dep, dependency('threads')],
   install: true,
   install_dir: helper_dir,
 )

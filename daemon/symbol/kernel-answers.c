@@ -24,7 +24,8 @@ const KernelAnswer *kernel_answers_find(const KernelAnswers *answers, uint64_t a
 /* Only the name tells such code from the kernel's own functions, of which many begin alike. */
 static bool is_compiled_bpf(const char *text) {
     return fnmatch("bpf_prog_" HEX_4 HEX_4 HEX_4 HEX_4 "[_+]*", text, 0) == 0 ||
-           fnmatch("bpf_trampoline_[0-9]*", text, 0) == 0 || startswith(text, "bpf_dispatcher_xdp+");
+           fnmatch("bpf_trampoline_[0-9]*", text, 0) == 0 || startswith(text, "bpf_dispatcher_xdp+") ||
+           startswith(text, "bpf__");
 }
 
 /* "NAME+0xOFFSET/0xSIZE", perhaps with " [MODULE]". Anything else, such as the bare address, is no name. */
@@ -47,9 +48,21 @@ static int parse(StringTable *texts, uint64_t address, const char *text, KernelA
     return string_table_intern(texts, module, strcspn(module, " ]"), &answer->module);
 }
 
+static void keep_lasting(KernelAnswers *answers) {
+    size_t n_kept = 0;
+
+    VEC_FOREACH(answer, &answers->sorted)
+        if (answer->lasts)
+            answers->sorted.items[n_kept++] = *answer;
+    answers->sorted.n = n_kept;
+}
+
 int kernel_answers_put(KernelAnswers *answers, uint64_t address, const char *text, uint64_t now_ns) {
     KernelAnswer answer = {.asked_ns = now_ns};
+    bool differs = answers->sorted.n >= ANSWERS_MAX;
 
+    if (differs)
+        keep_lasting(answers);
     if (answers->sorted.n >= ANSWERS_MAX || answers->texts.bytes.n >= TEXTS_MAX_BYTES)
         return -E2BIG;
     if (parse(&answers->texts, address, text, &answer) < 0 || VEC_RESERVE(&answers->sorted, 1) < 0)
@@ -57,7 +70,6 @@ int kernel_answers_put(KernelAnswers *answers, uint64_t address, const char *tex
 
     KernelAnswer *items = answers->sorted.items;
     size_t end = VEC_COUNT_UP_TO(&answers->sorted, start, answer.start + answer.size - 1), first = end;
-    bool differs = false;
     while (first && items[first - 1].start + items[first - 1].size - 1 >= answer.start) {
         first--;
         differs |= items[first].function != answer.function || items[first].module != answer.module;

@@ -21,6 +21,6 @@ void kernel_answers_deinit(KernelAnswers *answers);
 
 const KernelAnswer *kernel_answers_find(const KernelAnswers *answers, uint64_t address);
 
-/* Replaces those that it overlaps. Returns 1 if one of them said something else, 0 if not, -E2BIG or -ENOMEM.
- */
+/* Replaces those that it overlaps, and in a full table all that do not last. Returns 1 if one of them said
+ * something else, 0 if not, -E2BIG or -ENOMEM. */
 int kernel_answers_put(KernelAnswers *answers, uint64_t address, const char *text, uint64_t now_ns);

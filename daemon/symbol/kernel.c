@@ -193,7 +193,8 @@ KernelName kernel_symbols_find(const KernelSymbols *symbols, uint64_t address, u
     bool lasts = answer ? answer->lasts : is_in_core_text(symbols, address);
     const Change *change = lasts ? NULL : find_change(symbols, address, time_ns);
 
-    if (change)
+    /* A module may have taken the place of code that went. */
+    if (change && (change->name || !answer))
         return (KernelName){change->name ?: "",
                             change->name && startswith(change->name, "bpf_") ? "bpf" : ""};
     if (answer)

@@ -41,6 +41,7 @@ Test(kernel_answers, only_the_kernels_own_text_lasts) {
         {"bpf_prog_0123456789abcdef_filter+0x0/0x10", "bpf_prog_0123456789abcdef_filter", "bpf"},
         {"bpf_prog_0123456789abcdef+0x0/0x10", "bpf_prog_0123456789abcdef", "bpf"},
         {"bpf_trampoline_6442+0x0/0x10", "bpf_trampoline_6442", "bpf"},
+        {"bpf__tcp_congestion_ops_init+0x0/0x10", "bpf__tcp_congestion_ops_init", "bpf"},
         {"brd_submit_bio+0x0/0x10 [brd]", "brd_submit_bio", "brd"},
         {"brd_submit_bio+0x0/0x10 [brd 0123abcd]", "brd_submit_bio", "brd"},
         {"0xffffffff81000000", "", ""},
@@ -67,4 +68,13 @@ Test(kernel_answers, new_code_replaces_all_that_it_overlaps) {
     expect_name(BASE + 0x20, "new", "come", false);
     cr_expect_null(kernel_answers_find(&answers, BASE + 0x21));
     expect_name(BASE + 0x30, "old", "gone", false);
+}
+
+Test(kernel_answers, nameless_addresses_cannot_fill_the_table) {
+    cr_assert_eq(kernel_answers_put(&answers, BASE, "vfs_read+0x0/0x10", 1), 0);
+    for (uint64_t i = 0x10; i < 100000; i++)
+        cr_assert_geq(kernel_answers_put(&answers, BASE + i, "0xffffffffc0000000", 1), 0);
+
+    expect_name(BASE, "vfs_read", "", true);
+    cr_expect_null(kernel_answers_find(&answers, BASE + 0x10));
 }

@@ -24,17 +24,17 @@ class Stage:
     hour_history_ms: float
 
 
-def record_until(rig: Rig, n_before: int, n_periods: int) -> Stage:
-    """Fills the store up to that many half hours, and measures the last of them."""
+def record(rig: Rig, n_slices: int) -> Stage:
+    """Adds about that many slices to the store, and measures the last half hour of them."""
     period = rig.scaled(PERIOD_SLICES)
 
     with rig.daemon(FAST) as daemon:
-        await_slices(daemon, max((n_periods - 1) * period - n_before, WARM_UP_SLICES))
+        await_slices(daemon, max(n_slices - period, WARM_UP_SLICES))
         await_backlog(daemon)
         start, cpu, written = time.time(), usage.cpu_seconds(daemon.pid), usage.written_bytes(daemon.pid)
         n_last = await_slices(daemon, period)
         end, cpu, written = time.time(), usage.cpu_seconds(daemon.pid) - cpu, usage.written_bytes(daemon.pid) - written
-        n_slices = count_slices(daemon)
+        n_stored = count_slices(daemon)
 
     # The files are measured at rest, when the write-ahead log has been folded in.
     size_bytes = sum(path.stat().st_size for path in (rig.directory / "state").rglob("*") if path.is_file())
@@ -42,16 +42,16 @@ def record_until(rig: Rig, n_before: int, n_periods: int) -> Stage:
         period_report_ms, _ = time_queries(rig, daemon, start, end)
         hour_ms = time_queries(rig, daemon, end - (end - start) * SLICES_PER_HOUR / PERIOD_SLICES, end)
         count_checked(daemon, f"-{int(time.time() - start) + 1}s", n_last)
-    return Stage(n_slices, size_bytes, 1000 * cpu / n_last, written / n_last, period_report_ms, *hour_ms)
+    return Stage(n_stored, size_bytes, 1000 * cpu / n_last, written / n_last, period_report_ms, *hour_ms)
 
 
 def run(rig: Rig) -> Iterator[Figure]:
     with busy_host(rig):
-        small = record_until(rig, 0, 1)
-        large = record_until(rig, small.n_slices, 10)
+        small = record(rig, 0)
+        large = record(rig, rig.scaled(9 * small.n_slices))
 
     growth = (large.size_bytes - small.size_bytes) / (large.n_slices - small.n_slices) * SLICES_PER_HOUR
-    yield Figure("Growth per hour, after the first half", growth / MIB, "MiB")
+    yield Figure("Growth per hour, between the two sizes", growth / MIB, "MiB")
     for stage in small, large:
         at = f"At {stage.n_slices / SLICES_PER_HOUR:.1f} hours"
         yield Figure(f"{at}: size", stage.size_bytes / MIB, "MiB")

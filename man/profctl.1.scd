@@ -565,7 +565,8 @@ app;_start;main;parse;helper_[i];read;ksys_read_[k] 42
 
 *\_[i]*, *\_[k]* and *\_[j]* are the report's marks. A state comes second, as in
 *app;[sleeping];\_start*. A *;* within a name becomes *:*. It is tested with
-_flamegraph.pl_ and speedscope.
+_flamegraph.pl_ and speedscope. Text of more than 4 GiB is an error, by which time
+standard output has had the first part.
 
 ## flamegraph
 

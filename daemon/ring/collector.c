@@ -50,9 +50,14 @@ static void on_tick(int fd, short what, void *userdata) {
     waiters_wake(&collector->tick_waiters);
 }
 
+/* Processes that come while the bell may not ring again are served when that time is over. */
 static void on_bell(int fd, short what, void *userdata) {
     Collector *collector = userdata;
 
+    if (what & EV_READ)
+        timer_arm(collector->bell, collector->bell_interval_ns);
+    else
+        event_remove_timer(collector->bell);
     bpf_program_silence_bell(collector->context.bpf);
     collector_drain(collector);
 }
@@ -85,7 +90,8 @@ static int set_tick(Collector *collector, uint64_t total_hz) {
     uint64_t tick_ns = !total_hz ? TICK_IDLE_NS : is_slow ? PROMPT_SLOW_NS : PROMPT_PERF_NS;
 
     if (collector->context.bpf) {
-        bpf_program_set_bell(collector->context.bpf, is_slow ? PROMPT_SLOW_NS : PROMPT_BPF_NS);
+        collector->bell_interval_ns = is_slow ? PROMPT_SLOW_NS : PROMPT_BPF_NS;
+        bpf_program_set_bell(collector->context.bpf, collector->bell_interval_ns);
         tick_ns = is_slow ? TICK_IDLE_NS : TICK_BPF_NS;
     }
 

@@ -23,6 +23,7 @@ typedef struct Collector {
     int cpu_error; /* why some online CPU is not sampled, or 0; the collector keeps trying */
     Lane lanes[LANES_MAX];
     struct event *tick, *bell;
+    uint64_t bell_interval_ns;
     uint64_t ticked_ns; /* what the last tick's drain returned */
     List tick_waiters;  /* woken after that, about once a second at least */
     char sampler_reason[160];

@@ -195,8 +195,12 @@ static void on_timer(int fd, short what, void *userdata) {
                                                    : "it reached the longest time allowed");
     } else if (!target_is_alive(&session->target, session->sessions->model))
         session_end(session, "the target has exited");
-    else
+    else {
         arm_running(session, LIVENESS_INTERVAL_NS);
+        /* An exit that waited for the tick would lengthen the session. It sets the timer anew. */
+        if (session->target.has_family)
+            collector_drain(session->sessions->collector);
+    }
 }
 
 bool sessions_is_own(const Sessions *sessions, const Viewer *viewer, const Session *session) {

@@ -112,6 +112,7 @@ static __always_inline void read_credentials(struct task_struct *task, Identity 
     if (!ns)
         return;
     identity->user_ns = BPF_CORE_READ(ns, ns.inum);
+    identity->user_ns_maker = BPF_CORE_READ(ns, owner.val);
     if (outermost_user_ns(memory_user_ns(task)) == ns)
-        identity->container_owner = BPF_CORE_READ(ns, owner.val);
+        identity->container_owner = identity->user_ns_maker;
 }

@@ -27,14 +27,14 @@ typedef struct Identity {
     __u32 uid, gid; /* real */
     /* The inode of the outermost user namespace below the daemon's that the task is in, or 0. */
     __u32 user_ns;
-    /* Who made that namespace, if the task's memory belongs to it as well. Otherwise IDENTITY_NO_OWNER. */
+    __u32 user_ns_maker; /* only for accounting */
+    /* The maker, if the task's memory belongs to that namespace as well. Otherwise IDENTITY_NO_OWNER. */
     __u32 container_owner;
-    __u32 reserved;
     NestedPid nested[NESTED_PIDS_MAX];
 } Identity;
 
-/* The user who pays for the work that the task causes. */
+/* The user who pays for the work that the task causes. A task that enters a user namespace is closed to its
+ * maker until it executes, but must not get an account for each subordinate id by never doing so. */
 static inline __u32 identity_account(const Identity *identity) {
-    return identity->user_ns && identity->container_owner != IDENTITY_NO_OWNER ? identity->container_owner
-                                                                               : identity->uid;
+    return identity->user_ns ? identity->user_ns_maker : identity->uid;
 }

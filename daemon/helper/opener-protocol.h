@@ -85,7 +85,7 @@ typedef struct ScannedMap {
 
 /* Through whom to look for a process's files, and on whose behalf. */
 typedef struct Lineage {
-    uint32_t uid, account;
+    uint32_t uid, container_owner, account;
     /* The sampled thread, then the process and its ancestors. Unused ones are 0. */
     uint32_t tids[OPEN_RELATIVES_MAX + 2];
     /* How many of the first are in its container, or 0 if it is in none. */

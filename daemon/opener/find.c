@@ -67,7 +67,8 @@ typedef struct View {
 } View;
 
 /* Under our root, a process from another has no files of its own. */
-static const Lineage stranger = {.uid = IDENTITY_NO_OWNER, .account = IDENTITY_NO_OWNER};
+static const Lineage stranger = {
+    .uid = IDENTITY_NO_OWNER, .container_owner = IDENTITY_NO_OWNER, .account = IDENTITY_NO_OWNER};
 
 static View view_of(const Lineage *lineage) {
     return (View){*lineage, lineage_open_root(lineage), lineage_open_root(&stranger)};

@@ -60,7 +60,6 @@ static int open_container(int dir_fd) {
 
 static int read_container(int dir_fd, uid_t files_owner, Identity *identity) {
     _cleanup_(closep) int ns_fd = open_container(dir_fd);
-    uid_t owner;
 
     /* A security module may close a task even to us. It exists all the same. */
     if (ns_fd == -EACCES || ns_fd == -EPERM)
@@ -68,10 +67,12 @@ static int read_container(int dir_fd, uid_t files_owner, Identity *identity) {
     if (ns_fd < 0)
         return ns_fd == -EALREADY || ns_fd == -EACCES || ns_fd == -EPERM ? 0 : ns_fd;
     identity->user_ns = inode_at(ns_fd, "");
+    if (ioctl(ns_fd, NS_GET_OWNER_UID, &identity->user_ns_maker) < 0)
+        return -errno;
 
     /* The files of a task that is not dumpable belong to the root of its memory's namespace. */
-    if (files_owner != 0 && ioctl(ns_fd, NS_GET_OWNER_UID, &owner) == 0)
-        identity->container_owner = owner;
+    if (files_owner != 0)
+        identity->container_owner = identity->user_ns_maker;
     return 0;
 }
 

@@ -90,7 +90,7 @@ int side_file_open(int root_fd, const char *path, const Lineage *lineage, Author
         return -errno;
 
     /* Anybody else's file, as one planted in /tmp, must not put names into this user's profile. */
-    if (status.st_uid != lineage->uid && status.st_uid != lineage->account)
+    if (status.st_uid != lineage->uid && status.st_uid != lineage->container_owner)
         return -EPERM;
     *author = *author == AUTHOR_ROOT ? ret->author : author_of_both(*author, ret->author);
     return TAKE_FD(fd);

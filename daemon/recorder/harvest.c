@@ -58,7 +58,8 @@ static int add_subject(Plot *plot, const ProfileTask *task, const Provenance *pr
     Subject subject = {
         provenance->process->start_ns, *provenance->identity, task->pid, task->tid, task->uid, {}};
 
-    subject.identity.cgroup_id = 0;
+    /* These are not stored. */
+    subject.identity.cgroup_id = subject.identity.user_ns_maker = 0;
     for (size_t i = 0; i < provenance->n_ancestors; i++)
         at += sprintf(at, "%u ", provenance->ancestors[i]);
     return subjects_add(&plot->share.subjects, &subject, texts, ret);

@@ -58,8 +58,8 @@ static int take_namespaces(Caller *caller, Reply *reply) {
     viewer->user_ns = task.identity.user_ns;
     ARRAY_FOREACH(nested, task.identity.nested)
         viewer->pid_ns = nested->pid_ns ?: viewer->pid_ns;
-    if (viewer->user_ns && task.identity.container_owner != IDENTITY_NO_OWNER)
-        viewer->account = task.identity.container_owner;
+    if (viewer->user_ns)
+        viewer->account = task.identity.user_ns_maker;
     if (reply->parcels.n)
         viewer->namespaces_parcel = reply->parcels.fds[--reply->parcels.n];
     return 0;

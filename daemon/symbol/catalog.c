@@ -154,13 +154,14 @@ static void on_opened(void *userdata, Reply *reply) {
 
 static Lineage lineage_of(const Catalog *catalog, const Sighting *sighting) {
     const Process *relative = sighting->process;
-    uint32_t pid_ns = relative->identity.nested[0].pid_ns;
+    const Identity *identity = &relative->identity;
+    uint32_t pid_ns = identity->nested[0].pid_ns;
     Lineage lineage = {
-        relative->identity.uid, identity_account(&relative->identity), {sighting->tid}, pid_ns != 0};
+        identity->uid, identity->container_owner, identity_account(identity), {sighting->tid}, pid_ns != 0};
 
     /* A process that has not been identified must not be taken for root's. */
-    if (!(relative->identity.flags & IDENTITY_KNOWN))
-        lineage.uid = IDENTITY_NO_OWNER;
+    if (!(identity->flags & IDENTITY_KNOWN))
+        lineage.uid = lineage.container_owner = IDENTITY_NO_OWNER;
     for (size_t i = 1; i < ELEMENTSOF(lineage.tids) && relative; i++) {
         lineage.tids[i] = relative->pid;
         lineage.n_contained += lineage.n_contained == i && relative->identity.nested[0].pid_ns == pid_ns;

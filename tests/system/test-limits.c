@@ -93,7 +93,7 @@ TEST_LIMITED(connections_from_a_rootless_container_count_as_its_owners, "MaxUser
     Process *container = container_with_guests();
     Connection *guest = connection_open_inside(container, 1);
 
-    connection_call(guest, PROFD("List"), "{}");
+    CHECK(!json_get(connection_receive(guest), "error"), "The first guest was refused");
     check_let_in(ALICE);
     check_refusal(profctl(ALICE, "status"), 1, "MaxUserConnections");
     check_limit_reached(connection_open_inside(container, 2), "MaxUserConnections");

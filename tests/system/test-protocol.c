@@ -1,8 +1,6 @@
 /* The socket, as a varlink client other than profctl sees it. */
-#include "proto/varlink.h"
 #include "tests/system/harness/harness.h"
 
-#define PROFD(name) PROFD_INTERFACE "." name
 #define VARLINK(name) VARLINK_INTERFACE "." name
 
 TEST_DAEMON(protocol, service_describes_itself) {

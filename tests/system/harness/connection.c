@@ -4,24 +4,32 @@
 #include <sched.h>
 #include <sys/socket.h>
 
-#include "proto/varlink.h"
 #include "tests/system/harness/daemon.h"
 #include "tests/system/harness/profctl.h"
 
 typedef struct Dial {
     int fd;
     struct sockaddr_un address;
-    int user_ns_fd; /* -1 to stay on the host */
+    int user_ns_fd;
     uid_t inner_id;
 } Dial;
 
 static int dial_connect(void *context) {
     Dial *dial = context;
 
-    if (dial->user_ns_fd >= 0 && (setns(dial->user_ns_fd, CLONE_NEWUSER) < 0 || setgid(dial->inner_id) < 0 ||
-                                  setuid(dial->inner_id) < 0))
-        return -1;
     return connect(dial->fd, (struct sockaddr *)&dial->address, sizeof(dial->address));
+}
+
+static int dial_call_from_inside(void *context) {
+    static const char call[] = "{\"method\":\"" PROFD("List") "\"}";
+    Dial *dial = context;
+
+    if (setns(dial->user_ns_fd, CLONE_NEWUSER) < 0 || setgid(dial->inner_id) < 0 ||
+        setuid(dial->inner_id) < 0 || dial_connect(dial) < 0)
+        return -1;
+    /* A refusal may have closed the connection already. */
+    (void)send(dial->fd, call, sizeof(call), MSG_NOSIGNAL);
+    return recv(dial->fd, &(char){0}, 1, MSG_PEEK) < 0 ? -1 : 0;
 }
 
 void connection_close(Connection *connection) {
@@ -32,7 +40,7 @@ static void connection_release(void *connection) {
     connection_close(connection);
 }
 
-static Connection *connection_dial(User user, Dial dial) {
+static Connection *connection_dial(User user, int (*prepare)(void *dial), Dial dial) {
     Connection *connection = fixture_allocate(sizeof(*connection));
     struct timeval timeout = timeval_from_ns(DEADLINE_NS);
 
@@ -44,19 +52,19 @@ static Connection *connection_dial(User user, Dial dial) {
     connection->fd = dial.fd;
 
     /* The peer is the process that connects. It stays alive, since the daemon looks at its namespaces. */
-    process_spawn(&(Command){user, ARGV("/bin/cat"), dial_connect, &dial});
+    process_spawn(&(Command){user, ARGV("/bin/cat"), prepare, &dial});
     return fixture_keep(connection, connection_release);
 }
 
 Connection *connection_open(User user) {
-    return connection_dial(user, (Dial){.user_ns_fd = -1});
+    return connection_dial(user, dial_connect, (Dial){});
 }
 
 Connection *connection_open_inside(const Process *container, uid_t inner_id) {
     _cleanup_(closep) int fd = open(text_of("/proc/%d/ns/user", container->pid), O_RDONLY | O_CLOEXEC);
 
     CHECK(fd >= 0, "Cannot open the container's namespace: %m");
-    return connection_dial(ROOT, (Dial){.user_ns_fd = fd, .inner_id = inner_id});
+    return connection_dial(ROOT, dial_call_from_inside, (Dial){.user_ns_fd = fd, .inner_id = inner_id});
 }
 
 void connection_send_bytes(Connection *connection, const void *bytes, size_t size) {

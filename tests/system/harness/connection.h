@@ -2,14 +2,18 @@
 #pragma once
 
 #include "proto/json.h"
+#include "proto/varlink.h"
 #include "tests/system/harness/process.h"
+
+#define PROFD(name) PROFD_INTERFACE "." name
 
 typedef struct Connection {
     int fd;
 } Connection;
 
 Connection *connection_open(User user);
-/* As the user and group that have this id in the process's user namespace. */
+/* As the user and group that have this id in the process's user namespace. The peer calls List, and executes
+ * nothing until the answer is there to be received. */
 Connection *connection_open_inside(const Process *container, uid_t inner_id);
 void connection_close(Connection *connection);
 

@@ -2,11 +2,8 @@
  * nothing. Afterwards the daemon must give back the memory and the descriptors that the fault took. */
 #pragma once
 
-#include "proto/varlink.h"
 #include "tests/system/harness/harness.h"
 #include "tests/system/harness/vitals.h"
-
-#define PROFD(name) PROFD_INTERFACE "." name
 
 /* A short run, and a number of samples that it surely gives. */
 #define BRIEF_MS 100

@@ -143,14 +143,6 @@ names_kernel_functions() {
     dd_shows vfs_read of=/dev/null count=300
 }
 
-load_ram_disk() {
-    [[ -e /sys/module/brd ]] || insmod brd.ko* rd_nr=1 rd_size=262144
-}
-
-names_module_functions() {
-    dd_shows brd_submit_bio of=/dev/ram0 oflag=direct count=50
-}
-
 # count_matching PATTERN FOLDED
 count_matching() {
     local line n=0

@@ -75,10 +75,11 @@ test_a_lowered_sample_rate_is_reported_as_throttling() { # SAMPLER
     (($(status_of timer_throttled) > 0))
 }
 
-test_a_module_loaded_later_has_named_functions() {
+test_a_module_loaded_later_has_named_functions() { # SAMPLER
+    use_sampler "$1"
     await names_kernel_functions
-    load_ram_disk
-    await names_module_functions
+    [[ -e /sys/module/brd ]] || insmod brd.ko* rd_nr=1 rd_size=262144
+    await dd_shows brd_submit_bio of=/dev/ram0 oflag=direct count=50
     rmmod brd
 }
 

@@ -55,12 +55,19 @@ test_sys_admin_is_held_only_where_the_kernel_asks_for_it() {
     check_whole_stacks "$(as alice profctl record -F 99 --format folded -- spin 800)"
 }
 
-# does_everything_without CAPABILITY PID, for a process whose binary is deleted.
-does_everything_without() {
+restart_without() {
     configure_unit "AmbientCapabilities=~CAP_SYS_ADMIN $1" "CapabilityBoundingSet=~CAP_SYS_ADMIN $1" Restart=no
-    restart_daemon && status_is sampler bpf &&
-        [[ $(profctl record -F 99 -d 0.5 -p "$2" --format folded) == *spin_inner* ]] &&
-        names_module_functions
+    restart_daemon
+}
+
+# profiles_without CAPABILITY PID, for a process whose binary is deleted.
+profiles_without() {
+    restart_without "$1" && status_is sampler bpf &&
+        [[ $(profctl record -F 99 -d 0.5 -p "$2" --format folded) == *spin_inner* ]]
+}
+
+asks_for_syslog() {
+    ! names_kernel_functions && [[ $(profctl status) == *CAP_SYSLOG* ]]
 }
 
 test_every_capability_is_needed() {
@@ -71,13 +78,17 @@ test_every_capability_is_needed() {
     pid=$(start_unit deleted alice /opt/spin)
     rm /opt/spin
 
-    load_ram_disk
-    await does_everything_without '' "$pid"
+    await profiles_without '' "$pid"
     IFS=, read -ra needed <<<"${NEEDED_CAPABILITIES^^}"
     for capability in "${needed[@]}"; do
-        ! does_everything_without "$capability" "$pid" || fail "All is well without $capability."
+        [[ $capability == CAP_SYSLOG ]] || ! profiles_without "$capability" "$pid" ||
+            fail "All is well without $capability."
     done
-    rmmod brd
+
+    # Only the perf sampler takes the kernel's names from kallsyms.
+    configure '[Daemon]' Sampler=perf
+    restart_without CAP_SYSLOG
+    await asks_for_syslog
 }
 
 test_a_client_starts_the_daemon_through_the_socket() {

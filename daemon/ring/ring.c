@@ -44,7 +44,7 @@ static void prefetch_records(Ring *ring) {
 
     for (int i = 0; i < 2 && ring->ahead < ring->head && ring->ahead - ring->tail < 32768; i++) {
         memcpy(&header, bytes_at(ring, ring->ahead), sizeof(header));
-        ring->ahead += header.size;
+        ring->ahead += header.size & ~7U; /* so that no header wraps, even after a bad one */
         prefetch_lines((uintptr_t)bytes_at(ring, ring->ahead), PREFETCHED_LINES);
     }
 }

@@ -15,9 +15,12 @@
 #define GROWTH_MIN_BYTES (2 * MIB)
 #define WORK_MIN_NS (30 * NS_PER_MS)
 #define UNTRIMMED_MAX_NS NS_PER_MINUTE
+/* What kept it busy may be freed later, without any sign. So the trims thin out with the time since then. */
+#define UNTRIMMED_PER_CALM 4
 
 struct Trimmer {
     struct event *timer;
+    uint64_t busy_ns;       /* when it last was */
     uint64_t due_ns;        /* for the next trim, however calm it is */
     uint64_t touched_bytes; /* as of the last trim */
     uint64_t cpu_ns;        /* as of the last look */
@@ -40,8 +43,8 @@ static void on_timer(int fd, short what, void *userdata) {
     if (is_busy || now_ns >= trimmer->due_ns) {
         malloc_trim(0);
         trimmer->touched_bytes = touched;
-        /* What keeps it busy may be freed a moment later, without any sign. So one more trim is due. */
-        trimmer->due_ns = is_busy ? now_ns : now_ns + UNTRIMMED_MAX_NS;
+        trimmer->busy_ns = is_busy ? now_ns : trimmer->busy_ns;
+        trimmer->due_ns = now_ns + MIN((now_ns - trimmer->busy_ns) * UNTRIMMED_PER_CALM, UNTRIMMED_MAX_NS);
     }
     trimmer->cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     (void)timer_arm(trimmer->timer, MAX(is_busy ? INTERVAL_BUSY_NS : INTERVAL_CALM_NS,

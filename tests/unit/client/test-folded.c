@@ -122,7 +122,7 @@ static void sketch_many_lines(void) {
 Test(folded, an_outlet_gets_the_same_text_in_portions) {
     sketch_many_lines();
     buffer_put_text(&passed,
-                    sketch_render(&out, profile, "folded", (FormatOptions){.outlet = {take_portion}}));
+                    sketch_render(&out, profile, "folded", (FormatOptions){.outlet.write = take_portion}));
     cr_assert_gt(n_portions, 1);
     assert_folded(GROUP_BY_NAME, buffer_text(&passed));
     buffer_deinit(&passed);

@@ -3,7 +3,7 @@
 #include "base/prefetch.h"
 #include "daemon/ring/ring.h"
 
-/* Enough for a sample's head. */
+/* Enough for a sample's head, and the header after it. */
 #define PREFETCHED_LINES 10
 
 int ring_new(RingKind kind, uint32_t cpu, int fd, size_t size_bytes, Ring **ret) {
@@ -38,21 +38,19 @@ static const uint8_t *bytes_at(const Ring *ring, uint64_t position) {
     return ring->data + (position & (ring->size_bytes - 1));
 }
 
-/* The bytes have long left the cache. Each record's size leads to the next, so this keeps a few ahead. */
-static void prefetch_records(Ring *ring) {
+/* The bytes have long left the cache. A sample's stack comes before its head, which is needed first. */
+static void prefetch_second_record(const Ring *ring) {
     struct perf_event_header header;
 
-    for (int i = 0; i < 2 && ring->ahead < ring->head && ring->ahead - ring->tail < 32768; i++) {
-        memcpy(&header, bytes_at(ring, ring->ahead), sizeof(header));
-        ring->ahead += header.size & ~7U; /* so that no header wraps, even after a bad one */
-        prefetch_lines((uintptr_t)bytes_at(ring, ring->ahead), PREFETCHED_LINES);
-    }
+    if (ring->tail >= ring->head)
+        return;
+    memcpy(&header, bytes_at(ring, ring->tail), sizeof(header));
+    prefetch_lines((uintptr_t)bytes_at(ring, ring->tail + header.size), PREFETCHED_LINES);
 }
 
 void ring_consume(Ring *ring, uint64_t position) {
-    ring->ahead = position < ring->tail ? position : MAX(ring->ahead, position);
     ring->tail = position;
-    prefetch_records(ring);
+    prefetch_second_record(ring);
     __atomic_store_n(&ring->page->data_tail, position, __ATOMIC_RELEASE);
 }
 

@@ -21,7 +21,6 @@ typedef struct Ring {
     const uint8_t *data;
     size_t size_bytes;   /* a power of two */
     uint64_t head, tail; /* the head is as of the last ring_refresh() */
-    uint64_t ahead;      /* the last record that was prefetched */
 } Ring;
 
 typedef struct RawRecord {

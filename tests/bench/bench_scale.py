@@ -14,7 +14,7 @@ from workloads import subject
 SMALL_SIZES = {"processes": 1000, "mappings": 20_000, "stacks": 2000}
 CONTROL_SIZE = 20
 HZ = 9999
-N_ROUNDS = 2
+N_ROUNDS = 5
 TRIM_SECONDS = 1.1  # a busy daemon returns its free pages every second
 RATIO_MAX = 15  # linear growth gives 10, and quadratic 100
 

@@ -7,7 +7,7 @@ from rig import RECORDER_OFF, Rig, output_of
 
 HZ = 1999
 SPIN_MS = 500
-N_ROUNDS = 7
+N_ROUNDS = 15
 
 
 def run(rig: Rig) -> Iterator[Figure]:

@@ -32,9 +32,10 @@ TEST_BOTH(events, page_faults_of_all_show_only_what_the_caller_may_see) {
     Workload *own = turncoat_start(ALICE, "wait", "open-faults", "wait");
     Workload *hidden[] = {turncoat_start(BOB, "wait", "secret-faults", "wait"),
                           turncoat_start(ALICE, "dumpable=0", "wait", "secret-faults", "wait")};
-    const char *roots_id = session_start(ROOT, "--all", "-e", "page-faults");
-    Process *recorder =
-        profctl_spawn(ALICE, "record", "-a", "-e", "page-faults", "-o", "all.json", "-o", "all.folded");
+    /* Under perf, the faults of the whole host share these samples. */
+    const char *roots_id = session_start(ROOT, "--all", "-F", "999", "-e", "page-faults");
+    Process *recorder = profctl_spawn(ALICE, "record", "-a", "-F", "999", "-e", "page-faults", "-o",
+                                      "all.json", "-o", "all.folded");
 
     session_await_any(ALICE);
     turncoat_advance(own);

@@ -28,7 +28,7 @@ TEST_PROGRAMS=(
 
 # Of the two tests that TEST_BOTH makes in these suites, each build runs one. The sanitizers get perf, under which the
 # daemon does what the kernel otherwise does. Criterion aborts on a pattern that is long enough to name each test.
-TWINS='@(access|access_changes|access_forgery|access_kernel|access_rules|containers|sampling|selectors|targets)/*'
+TWINS='@(access*|containers|files|sampling|selectors|targets)/*'
 TWINS="@($TWINS|unwind/!(keeps*|marks*|*signal_stack*))"
 # What a run without --filter leaves out, by program. The flame graph's tests here are about the browser's side.
 declare -A LEFT_OUT=(

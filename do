@@ -401,7 +401,7 @@ task_lint() {
     ninja -C build -t targets all | sed -n 's/^\([^./][^:]*\.h\): CUSTOM_COMMAND.*/\1/p' | xargs -r ninja -C build >&2
 
     clang-format --dry-run -Werror "${files[@]}" || status=1
-    [[ -z $(gofmt -d tests/workloads/go | tee /dev/stderr) ]] || status=1
+    ! gofmt -d tests/workloads/go 2>&1 | grep '' || status=1
     (cd tests/workloads/go && GOCACHE=$top/.cache/go go vet) || status=1
     node --check tests/workloads/jit/chain.js || status=1
     tsc -p client/format/flamegraph || status=1

@@ -6,8 +6,7 @@
 
 #define CACHE_LINE_BYTES 64UL
 
-/* For bytes that are read once, and should not push tables out of the cache. The address need not be valid.
- */
+/* For bytes that are read once, and should not push tables out of the cache. Any address will do. */
 static inline void prefetch_lines(uintptr_t address, size_t n_lines) {
 #pragma GCC unroll 16
     for (size_t i = 0; i < n_lines; i++)

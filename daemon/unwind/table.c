@@ -182,9 +182,9 @@ uint64_t unwind_table_function(const UnwindTable *table, uint64_t address) {
 }
 
 static int16_t short_offset(const Location *location) {
-    return location->kind == LOCATION_AT_CFA && location->offset == (int16_t)location->offset
-               ? (int16_t)location->offset
-               : 0;
+    if (location->kind != LOCATION_AT_CFA || location->offset != (int16_t)location->offset)
+        return 0;
+    return (int16_t)location->offset;
 }
 
 static Stride stride_of(const UnwindTable *table, const Rule *rule) {

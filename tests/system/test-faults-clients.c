@@ -257,13 +257,13 @@ TEST_ORDEAL(bpf, faults, flood_of_dumps_takes_only_a_share, "") {
     AWAIT(daemon_cpu_ns() - cpu_ns >= FLOOD_CPU_NS, "the daemon to work on the dumps");
     for (size_t i = 0; i < N_FLOODERS; i++)
         AWAIT(count_drained(drainers[i]) > n_before[i], "connection %zu to get another profile", i);
-            cr_expect_lt(daemon_cpu_ns() - cpu_ns, (monotonic_ns() - start_ns) * 7 / 8);
+    cr_expect_lt(daemon_cpu_ns() - cpu_ns, (monotonic_ns() - start_ns) * 7 / 8);
 
-            for (size_t i = 0; i < N_FLOODERS; i++) {
-                process_stop(drainers[i], SIGTERM);
-                connection_close(connections[i]);
-            }
-            session_stop(ALICE, id);
+    for (size_t i = 0; i < N_FLOODERS; i++) {
+        process_stop(drainers[i], SIGTERM);
+        connection_close(connections[i]);
+    }
+    session_stop(ALICE, id);
 }
 
 /* The flood keeps Alice waiting for her turns, so the daemon mostly sees the hang-up before it has acted on

@@ -3,7 +3,8 @@
 #include "tests/system/harness/turncoat.h"
 #include "tests/system/harness/waiter.h"
 
-#define N_PAGES 40000
+/* Enough for several hundred samples, without which chance alone moves a share by 3 points. */
+#define N_PAGES 300000
 #define N_RARE 80
 
 /* Returns the figure that the scenario has measured. */

@@ -87,7 +87,7 @@ static const char *config_of(const char *recorder) {
 }
 
 static json_object *list_slices(void) {
-    return json_get(connection_call(connection_open(BOB), "io.profd.profiler.ListSlices", "{}"), "slices");
+    return json_get(call_as(BOB, PROFD("ListSlices"), "{}"), "slices");
 }
 
 /* What the daemon itself gives for the finished slices, of all units or of those that match. */

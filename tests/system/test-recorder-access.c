@@ -35,8 +35,8 @@ static const char *ask(User user, const char *message) {
 }
 
 static json_object *series_of_pid(User user, const char *pid) {
-    json_object *reply = connection_call(connection_open(user), "io.profd.profiler.GetHistory",
-                                         text_of("{'by':'comm','target':{'pids':[%s]}}", pid));
+    json_object *reply =
+        call_as(user, PROFD("GetHistory"), text_of("{'by':'comm','target':{'pids':[%s]}}", pid));
 
     cr_expect(user == ALICE || !strstr(json_object_get_string(reply), "withheld"));
     return json_get(json_get(reply, "history"), "series");

@@ -114,3 +114,11 @@ json_object *check_call_fails(Connection *connection, const char *method, const 
 json_object *connection_call(Connection *connection, const char *method, const char *parameters) {
     return check_call_fails(connection, method, parameters, "");
 }
+
+json_object *call_as(User user, const char *method, const char *parameters) {
+    Connection *connection = connection_open(user);
+    json_object *reply = connection_call(connection, method, parameters);
+
+    connection_close(connection);
+    return reply;
+}

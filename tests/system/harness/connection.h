@@ -25,6 +25,8 @@ json_object *connection_receive(Connection *connection);
 
 /* Returns the parameters of the reply, which must be no error. The call's are written as for a message. */
 json_object *connection_call(Connection *connection, const char *method, const char *parameters);
-/* The same for a call that must fail with that error. */
+/* The same on a connection of its own, which it closes, so that polling does not use up the user's quota. */
+json_object *call_as(User user, const char *method, const char *parameters);
+/* For a call that must fail with that error. */
 json_object *check_call_fails(Connection *connection, const char *method, const char *parameters,
                               const char *error);

@@ -7,7 +7,7 @@ from meter import metering
 from rig import RECORDER_OFF, Rig, output_of
 
 N_EXECS = 1000
-N_ROUNDS = 11
+N_ROUNDS = 41
 # An idle daemon reads its rings every second, and perf's hooks in the scheduler outlast a daemon by as much.
 SETTLE_SECONDS = 1.1
 

@@ -17,6 +17,8 @@ N_PERIODS = 5
 # The caches are full by the middle, since they keep an unused file for ten minutes.
 BASE_PERIOD = 2
 GROWTH_MAX_PERCENT = 10
+# The recorder's open volume grows for a quarter of this. By default, the run would end before one is closed.
+CONFIG = "[Recorder]\nRetention=8m\n"
 
 
 @dataclass(frozen=True)
@@ -45,21 +47,22 @@ def run_cycle(rig: Rig, meter: Meter, daemon: Daemon) -> None:
 
 
 def tabulate(measure: str, unit: str, readings: list[tuple[int, float]], seconds: int) -> Iterator[Figure]:
-    medians = {period: statistics.median(value for at, value in readings if at == period)
-               for period in sorted({period for period, _ in readings})}
+    """Means, since a worker's pages of files come and go, and a median would jump between the two levels."""
+    means = {period: statistics.fmean(value for at, value in readings if at == period)
+             for period in sorted({period for period, _ in readings})}
 
-    for period, median in medians.items():
-        yield Figure(f"{measure}, until {(period + 1) * seconds / N_PERIODS / 60:g} min", median, unit)
-    if BASE_PERIOD not in medians or N_PERIODS - 1 not in medians:
+    for period, mean in means.items():
+        yield Figure(f"{measure}, until {(period + 1) * seconds / N_PERIODS / 60:g} min", mean, unit)
+    if BASE_PERIOD not in means or N_PERIODS - 1 not in means:
         raise BenchError("The host is too slow: a whole period went by without a reading")
     yield Figure(f"{measure}: growth from the middle to the end",
-                 100 * (medians[N_PERIODS - 1] / medians[BASE_PERIOD] - 1), "%", at_most=GROWTH_MAX_PERCENT)
+                 100 * (means[N_PERIODS - 1] / means[BASE_PERIOD] - 1), "%", at_most=GROWTH_MAX_PERCENT)
 
 
 def run(rig: Rig) -> Iterator[Figure]:
     seconds, readings = rig.scaled(SECONDS), []
 
-    with metering() as meter, rig.daemon(launcher=meter.launcher) as daemon:
+    with metering() as meter, rig.daemon(CONFIG, meter.launcher) as daemon:
         start = time.monotonic()
         while (elapsed := time.monotonic() - start) < seconds:
             run_cycle(rig, meter, daemon)

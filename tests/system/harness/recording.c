@@ -23,16 +23,8 @@ Workload *record_burst(User user, const char *scenario) {
     return workload;
 }
 
-static json_object *call_once(const char *method) {
-    Connection *connection = connection_open(ROOT);
-    json_object *reply = connection_call(connection, text_of("io.profd.profiler.%s", method), "{}");
-
-    connection_close(connection);
-    return reply;
-}
-
 static json_object *status_part(const char *key) {
-    return json_get(json_get(call_once("GetStatus"), "status"), key);
+    return json_get(json_get(call_as(ROOT, PROFD("GetStatus"), "{}"), "status"), key);
 }
 
 json_object *recorder_status(void) {
@@ -48,7 +40,7 @@ void await_recorder_state(const char *state) {
 }
 
 json_object *slices_list(void) {
-    return json_get(call_once("ListSlices"), "slices");
+    return json_get(call_as(ROOT, PROFD("ListSlices"), "{}"), "slices");
 }
 
 uint64_t slices_newest(void) {
